@@ -1,0 +1,84 @@
+"""The elements of a SpatialData that a table annotates."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ecotope._data import container
+from ecotope._data.messages import listing
+
+
+def region_key(adata: AnnData) -> str | None:
+    """The obs column that names each row's element."""
+    return adata.uns.get("spatialdata_attrs", {}).get("region_key")
+
+
+def _regions(adata: AnnData) -> pd.Categorical:
+    return container.labels(adata, str(region_key(adata)), "region_key", complete=True)
+
+
+def _transformations(sdata: Any, name: str) -> dict[str, Any]:
+    from spatialdata.transformations import get_transformation
+
+    return get_transformation(sdata[name], get_all=True) if name in sdata else {}
+
+
+def _groups(sdata: Any, names: list[str]) -> list[tuple[list[str], set[str]]]:
+    """Elements grouped into images, each with the coordinate systems that all its elements lie in."""
+    groups: list[tuple[list[str], set[str]]] = []
+    for name in names:
+        systems = set(_transformations(sdata, name))
+        for members, shared in groups:
+            if shared & systems:
+                members.append(name)
+                shared &= systems
+                break
+        else:
+            groups.append(([name], systems))
+    return groups
+
+
+def images(sdata: Any, adata: AnnData) -> pd.Categorical:
+    """Elements that share a coordinate system are one image, named after the first."""
+    regions = _regions(adata)
+    groups = _groups(sdata, list(regions.categories))
+    number = {name: i for i, (members, _) in enumerate(groups) for name in members}
+    codes = np.array([number[name] for name in regions.categories])[regions.codes]
+    return pd.Categorical.from_codes(codes, [members[0] for members, _ in groups])
+
+
+def systems(sdata: Any, adata: AnnData, chosen: str | None) -> dict[str, str]:
+    """The coordinate system to read each annotated element in."""
+    from spatialdata.transformations import Identity
+
+    out = {}
+    for members, shared in _groups(sdata, list(_regions(adata).categories)):
+        plain = {s for s in shared if isinstance(_transformations(sdata, members[0])[s], Identity)}
+        options = {chosen} & shared if chosen else {"global"} & shared or (plain if len(plain) == 1 else shared)
+        if len(options) != 1:
+            raise ValueError(
+                f"Pass a `coordinate_system` that {listing(members)} lies in. The choice is: {listing(sorted(shared))}."
+            )
+        out |= dict.fromkeys(members, options.pop())
+    return out
+
+
+def centroids(sdata: Any, adata: AnnData, coordinate_system: str | None) -> np.ndarray:
+    """The centre of each row's shape, point or label, joined by instance id."""
+    from spatialdata import get_centroids
+
+    regions, instances = _regions(adata), adata.obs[adata.uns["spatialdata_attrs"]["instance_key"]].to_numpy()
+    parts = []
+    for name, system in systems(sdata, adata, coordinate_system).items():
+        rows = np.flatnonzero(regions == name)
+        centres = get_centroids(sdata[name], coordinate_system=system).compute()
+        if not centres.index.is_unique:
+            raise ValueError(f"The element {name!r} repeats instance ids, so its rows cannot be matched to the table.")
+        found = centres.index.get_indexer(instances[rows])
+        if (found < 0).any():
+            raise ValueError(f"The element {name!r} has no instance {listing(instances[rows][found < 0])}.")
+        parts.append(centres.iloc[found].set_axis(rows))
+    joined = pd.concat(parts).sort_index()
+    return joined[[axis for axis in "xyz" if axis in joined]].fillna({"z": 0}).to_numpy(float)

@@ -1,0 +1,46 @@
+"""Names and colours of topics, types and communities."""
+
+import colorsys
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+# HDF5 and Zarr read a slash as a path, and both they and anndata reserve a few names.
+_UNSAFE = re.compile(r"[%/\\]|^\.|^_(?=index$|_)|^z(?=arr\.json$)")
+_PALETTE = [
+    "#3b75af", "#ef8636", "#519e3e", "#c53a32", "#8d69b8", "#84584e", "#d57dbe", "#bcbd45", "#58bbcc", "#f2c14e",
+    "#1f3a68", "#a8d99c", "#f4a6a0", "#0f6b5c", "#c5b0d5", "#7a1f4b", "#aec7e8", "#6b6b1f", "#d9b38c", "#404040",
+]  # fmt: skip
+
+
+def numbered(prefix: str, n: int) -> list[str]:
+    return [f"{prefix}_{i + 1}" for i in range(n)]
+
+
+def to_column(name: str) -> str:
+    """A name as a column that saves: unsafe characters are percent-encoded, so "T/NK" is "T%2FNK"."""
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def frame(values: np.ndarray, index: Any, names: Iterable[str]) -> pd.DataFrame:
+    """A table to store, with a column for each name."""
+    return pd.DataFrame(values, index=index, columns=[to_column(name) for name in names], copy=False)
+
+
+def decoded(stored: pd.DataFrame) -> pd.DataFrame:
+    """A copy of a stored table, with its columns' real names."""
+    return pd.DataFrame(stored).rename(columns=unquote)
+
+
+def palette(n: int) -> list[str]:
+    """Distinct colours. Past the fixed ones, hues step by the golden angle."""
+    extra = (colorsys.hls_to_rgb(i * 0.381966 % 1, (0.35, 0.55, 0.72)[i % 3], 0.6) for i in range(n - len(_PALETTE)))
+    return _PALETTE[:n] + ["#" + bytes(round(255 * c) for c in rgb).hex() for rgb in extra]
+
+
+def categorical(codes: np.ndarray, names: Sequence[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, list(names))

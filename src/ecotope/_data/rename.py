@@ -1,0 +1,57 @@
+"""Renaming a result's topics or types in every slot, and in the results derived from it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ecotope._data import names, results
+from ecotope._data.messages import listing
+
+
+def rename(adata: AnnData, key: str, new: Mapping[str, str] | Sequence[str], kind: str) -> None:
+    """`kind` is what an index or a column that holds these names is called: "topic" or "cell_type"."""
+    mapping = _full_mapping([str(name) for name in adata.uns[key]["names"]], new)
+    if adata.is_view:
+        adata.obs = adata.obs.copy()
+    own = [name for _, name in results.slots(adata, key)]
+    for name in (key, *results.derived(adata, key)):
+        entry = adata.uns[name] = dict(adata.uns[name])
+        # Comparisons and structures call the labels of their source "group".
+        tags = {kind, "group"} if entry.get("source") in own else {kind}
+        for part, value in entry.items():
+            if isinstance(value, pd.DataFrame):
+                entry[part] = _renamed(value, mapping, tags)
+    adata.uns[key]["names"] = np.array(list(mapping.values()), dtype=object)
+    for where, name in list(results.slots(adata, key)):
+        value = where[name]
+        if isinstance(value, pd.DataFrame):
+            where[name] = _renamed(value, mapping, set())
+        elif isinstance(value.dtype, pd.CategoricalDtype):
+            where[name] = value.array.rename_categories(mapping)
+
+
+def _full_mapping(old: list[str], new: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
+    if not isinstance(new, Mapping):
+        if isinstance(new, str) or len(new) != len(old):
+            raise ValueError(f"Give {len(old)} names, or a dict from old names to new ones.")
+        new = dict(zip(old, new, strict=True))
+    if unknown := [name for name in new if name not in old]:
+        raise KeyError(f"Cannot rename {listing(unknown)}. The names are: {listing(old, 30)}.")
+    mapping = {name: str(new.get(name, name)) for name in old}
+    if len(set(mapping.values())) < len(old) or "" in mapping.values():
+        raise ValueError(f"Names must be distinct and not empty, but would be: {listing(mapping.values(), 30)}.")
+    return mapping
+
+
+def _renamed(table: pd.DataFrame, mapping: dict[str, str], tags: set[Any]) -> pd.DataFrame:
+    table = pd.DataFrame(table).copy()
+    for column in tags & set(table.columns):
+        table[column] = pd.Categorical(table[column]).rename_categories(mapping)
+    if table.index.name in tags:
+        table = table.rename(index=mapping)
+    if list(table.columns) == [names.to_column(name) for name in mapping]:
+        table.columns = [names.to_column(name) for name in mapping.values()]
+    return table

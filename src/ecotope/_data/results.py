@@ -1,0 +1,156 @@
+"""Writing a tool's result, finding it again, and removing what a new run makes stale.
+
+Every result has one `uns` entry, which lists its other slots and names the slot it was derived from.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ecotope._data import names
+from ecotope._data.messages import listing, logger
+
+FORMAT_VERSION = 1
+_OUR_LABEL = re.compile(r"(topic|type|community)_\d+(_\d+)?")
+
+
+@dataclass
+class Result:
+    tool: str  #: The public call that makes it, such as "tl.topics".
+    params: dict[str, Any]
+    uns: dict[str, Any] = field(default_factory=dict)
+    slots: dict[str, Any] = field(default_factory=dict)  #: By path, such as "obs/topic".
+    source: str | None = None  #: The key of the result or obs column that it is derived from.
+    colors: list[str] | None = None  #: For its categorical obs columns.
+
+
+def is_ours(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and "format_version" in entry and "tool" in entry
+
+
+def claim(adata: AnnData, key: str, *columns: str) -> None:
+    """Check, before a fit, that its result can be saved and would overwrite nothing of the user's own."""
+    if not isinstance(key, str) or not re.fullmatch(r"[A-Za-z0-9][\w.-]*", key):
+        raise ValueError(f"`key_added` may hold only letters, digits and '_-.', so that it saves; got {key!r}.")
+    if adata.is_view and adata.isbacked:
+        raise ValueError("A subset of a backed file cannot hold results. Call `.to_memory()` on it first.")
+    if key in adata.uns and not is_ours(adata.uns[key]):
+        raise ValueError(f"uns[{key!r}] holds something that ecotope did not write. Choose another `key_added`.")
+    owned = _paths(adata.uns.get(key, {}))
+    for column in columns:
+        if column in adata.obs and f"obs/{column}" not in owned:
+            # Concatenation drops `uns`, and leaves our labels behind.
+            if all(_OUR_LABEL.fullmatch(str(label)) for label in adata.obs[column].dropna().unique()):
+                continue
+            raise ValueError(f"obs[{column!r}] would be overwritten. Choose another `key_added`, or delete it first.")
+
+
+def store(adata: AnnData, key: str, result: Result) -> None:
+    """Replace the result under `key`, and drop everything derived from the old one."""
+    if adata.is_view:
+        adata.obs = adata.obs.copy()  # anndata's way of turning a view into an object of its own.
+    if stale := [name for name in derived(adata, key) if name != result.source]:
+        logger.warning("Removed %s, derived from the previous %r.", listing(stale, 50), key)
+    for name in (*stale, key):
+        _remove(adata, name)
+    for path, value in result.slots.items():
+        where, name = path.split("/")
+        getattr(adata, where)[name] = value
+        if where == "obs" and result.colors is not None and isinstance(value, pd.Categorical):
+            adata.uns[f"{name}_colors"] = np.array(result.colors, dtype=object)
+    entry = {
+        "format_version": FORMAT_VERSION,
+        "tool": result.tool,
+        "source": result.source,
+        "slots": np.array(list(result.slots), dtype=object) if result.slots else None,
+        "colors": None if result.colors is None else np.array(result.colors, dtype=object),
+        "params": _saveable(result.params),
+    }
+    adata.uns[key] = _saveable(entry) | result.uns
+
+
+def _saveable(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the values that were not set, or that files cannot hold."""
+    kept = {k: v for k, v in params.items() if v is not None and not isinstance(v, np.random.Generator)}
+    return {k: str(v) if isinstance(v, int) and abs(v) >= 2**63 else v for k, v in kept.items()}
+
+
+def _paths(entry: Mapping[str, Any]) -> list[str]:
+    return [str(path) for path in entry.get("slots", ())]
+
+
+def slots(adata: AnnData, key: str) -> Iterator[tuple[Any, str]]:
+    """(mapping, name) of each slot of a result that is still there."""
+    for path in _paths(adata.uns.get(key, {})):
+        where, name = path.split("/")
+        if name in getattr(adata, where):
+            yield getattr(adata, where), name
+
+
+def _remove(adata: AnnData, key: str) -> None:
+    for mapping, name in list(slots(adata, key)):
+        del mapping[name]
+        adata.uns.pop(f"{name}_colors", None)
+    adata.uns.pop(key, None)
+
+
+def derived(adata: AnnData, key: str) -> list[str]:
+    """The results that rest on `key`, directly or not."""
+    found = [key]
+    for parent in found:
+        sources = {parent, *(name for _, name in slots(adata, parent))}
+        found += [k for k, e in adata.uns.items() if is_ours(e) and e.get("source") in sources and k not in found]
+    return found[1:]
+
+
+def entry(adata: AnnData, key: str, *tools: str) -> dict[str, Any]:
+    """The `uns` entry of a result, or an error that says what to run."""
+    found = adata.uns.get(key)
+    if not is_ours(found) or found["tool"] not in tools:
+        others = keys(adata, *tools)
+        hint = f", or pass one of the keys {listing(others)}" if others else ""
+        raise KeyError(f"There is no result under {key!r}. Run `ecotope.{tools[0]}` first{hint}.")
+    if found["format_version"] > FORMAT_VERSION:
+        raise ValueError(f"uns[{key!r}] was written by a newer ecotope. Upgrade ecotope to read it.")
+    return found
+
+
+def keys(adata: AnnData, *tools: str) -> list[str]:
+    return [key for key, found in adata.uns.items() if is_ours(found) and found["tool"] in tools]
+
+
+def owner(adata: AnnData, column: str) -> str | None:
+    """The key of the result that wrote an obs column."""
+    return next((k for k, e in adata.uns.items() if is_ours(e) and f"obs/{column}" in _paths(e)), None)
+
+
+def read(adata: AnnData, path: str) -> Any:
+    """A slot of a result. Tables come with their columns' real names."""
+    where, name = path.split("/")
+    if name not in getattr(adata, where):
+        raise KeyError(f"{where}[{name!r}] is missing from the result. Run the tool that wrote it again.")
+    value = getattr(adata, where)[name]
+    return names.decoded(value) if isinstance(value, pd.DataFrame) else value
+
+
+def colors(adata: AnnData, column: str) -> dict[str, str]:
+    """Each label's colour. Subsetting drops labels, so those come from the result's own list."""
+    found = adata.uns.get(owner(adata, column) or "", {})
+    out = dict(zip(found.get("names", ()), found.get("colors", ()), strict=False))
+    present = [str(label) for label in pd.Categorical(adata.obs[column]).categories]
+    chosen = adata.uns.get(f"{column}_colors", ())
+    if len(chosen) == len(present):
+        return out | dict(zip(present, chosen, strict=True))
+    return out if set(present) <= set(out) else dict(zip(present, names.palette(len(present)), strict=True))
+
+
+def adopt(adata: AnnData, path: str, copies: list[str]) -> None:
+    """Count copies of a slot as part of its result, so that they go when it goes."""
+    for found in adata.uns.values():
+        if is_ours(found) and path in _paths(found):
+            found["slots"] = np.array(list(dict.fromkeys(_paths(found) + copies)), dtype=object)

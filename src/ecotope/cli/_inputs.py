@@ -1,0 +1,56 @@
+"""Opening a command's input."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from anndata import read_h5ad, read_zarr
+
+from ecotope import io
+from ecotope._data.container import Data
+from ecotope._data.layout import read_layout
+
+_FOR_TABLES = "labels", "x", "y", "z", "cell_id", "decimal", "encoding", "sheet"
+
+
+def is_container(path: Path) -> bool:
+    return path.suffix.lower() == ".h5ad" or any((path / name).exists() for name in ("zarr.json", ".zgroup"))
+
+
+def read_container(path: Path) -> Data:
+    """An .h5ad file, or a Zarr store of an AnnData or a SpatialData."""
+    if not path.is_dir():
+        try:
+            return read_h5ad(path)
+        except OSError as error:
+            raise ValueError(f"{path} is not a readable .h5ad file: {error}") from None
+    if (path / "obs").exists():
+        return read_zarr(path)
+    try:
+        import spatialdata
+    except ModuleNotFoundError:
+        raise ValueError("Reading a SpatialData store needs ecotope's `spatialdata` extra.") from None
+    return spatialdata.read_zarr(path)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+def read_cells(paths: Sequence[Path], options: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
+    """The cells, and the options that are left for `tl.topics`."""
+    for_tables = {name: options.pop(name) for name in _FOR_TABLES if name in options}
+    cell_type, image = options.pop("cell_type", None), options.pop("image", None)
+    if not any(map(is_container, paths)):
+        cells = io.read_cells(paths, cell_type=cell_type, image=image, **for_tables)
+        if "cell_type" not in cells.obs:
+            raise ValueError("The table has no column of cell types. Name it with `cell_type`, or pass `labels`.")
+        if image is None and cells.obs["image"].nunique() == 1:
+            read_layout(cells, None)  # Refuses the table if another column reveals several images that overlap.
+        return cells, options | {"library_key": "image"}
+    if len(paths) > 1:
+        raise ValueError("Give one .h5ad or store, or several tables.")
+    if for_tables:
+        raise ValueError(f"`{next(iter(for_tables))}` applies to tables, not to {paths[0].name}.")
+    return read_container(paths[0]), options | {"cluster_key": cell_type, "library_key": image}

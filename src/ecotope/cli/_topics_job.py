@@ -1,0 +1,57 @@
+"""What `ecotope topics` does with cells once they are read."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from ecotope import get, pl, tl
+from ecotope._data import container, results
+from ecotope._data.container import Data
+from ecotope._data.layout import recorded_layout
+from ecotope.cli._report import Report, Section
+
+
+def run(data: Data, table_key: str | None, **options: Any) -> Report:
+    tl.topics(data, table_key=table_key, **options)
+    adata, on = container.table(data, table_key), {"data": data, "table_key": table_key}
+    entry = results.entry(adata, "topic", "tl.topics")
+    layout = recorded_layout(data, table_key, entry["params"])
+    content, shares = get.topic_content(**on), get.topic_shares(**on)
+    leading = [", ".join(f"{t} {s:.0%}" for t, s in content[topic].nlargest(3).items()) for topic in content]
+    cells = pd.concat(
+        [
+            pd.DataFrame(
+                dict(zip("xyz", layout.positions.T, strict=False)) | {"image": layout.images}, adata.obs_names
+            ),
+            adata.obs.filter(["cell_id", entry["params"]["cluster_key"], "topic", "topic_domain"]),
+            results.read(adata, "obsm/topic_posterior"),
+        ],
+        axis=1,
+    )
+    sections = [
+        Section("Map", "Each cell's most probable topic.", [partial(pl.topics, **on)]),
+        Section(
+            "Domains",
+            "The main topic at each position, whatever the cell's type.",
+            [partial(pl.topics, **on, domains=True)],
+        ),
+        Section(
+            "Content",
+            "What each topic is made of. Black lines are 90% intervals.",
+            [partial(pl.topic_top_types, **on), partial(pl.topic_content, **on)],
+        ),
+        Section("Images", "Each topic's share of the cells in each image.", [partial(pl.topic_shares, **on)], shares),
+        Section(
+            "Diagnostics",
+            f"{entry['converged'].sum()} of {len(entry['converged'])} chains converged. Perplexity "
+            f"{entry['perplexity']:.3f}, DIC {entry['dic']:,.0f}. Agreement is the correlation between two chains' "
+            "maps of a topic. Each chain has its own regions, and so its own plateau.",
+            [partial(pl.topic_convergence, **on)],
+            entry["topics"].assign(**{"leading types": leading}),
+        ),
+    ]
+    n_images = f"{len(shares):,} image" + "s" * (len(shares) > 1)
+    summary = f"{content.shape[1]} topics in {adata.n_obs:,} cells of {len(content)} types, from {n_images}."
+    tables = {"cells": cells.rename_axis("cell"), "content": content, "shares": shares}
+    return Report("Spatial topics", summary, adata, sections, tables, entry["params"])

@@ -1,0 +1,28 @@
+import re
+
+import pandas as pd
+
+from ecotope._data import container, results
+from ecotope._data.container import Data
+
+
+def to_obs(data: Data, key: str, *, table_key: str | None = None) -> list[str]:
+    """Copy the columns of `obsm[key]` into `obs`, where scanpy, squidpy and spatialdata-plot can colour by them.
+
+    Returns
+    -------
+    The new columns' names, `<key>_<name>`, with whatever SpatialData forbids spelled as `.<hex>.`.
+
+    Examples
+    --------
+    >>> sc.pl.embedding(cells, "spatial", color=et.get.to_obs(cells, "topic_posterior"))  # doctest: +SKIP
+    """
+    adata = container.table(data, table_key)
+    if not isinstance(container.slot(adata, "obsm", key, "key"), pd.DataFrame):
+        raise TypeError(f"obsm[{key!r}] is not a table with named columns.")
+    values = results.read(adata, f"obsm/{key}")
+    columns = [f"{key}_" + re.sub(r"[^A-Za-z0-9_-]", lambda m: f".{ord(m[0]):x}.", name) for name in values]
+    for column, name in zip(columns, values, strict=True):
+        adata.obs[column] = values[name].to_numpy()
+    results.adopt(adata, f"obsm/{key}", [f"obs/{column}" for column in columns])
+    return columns

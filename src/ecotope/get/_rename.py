@@ -1,0 +1,21 @@
+from collections.abc import Mapping, Sequence
+
+from ecotope._data import container, results
+from ecotope._data.container import Data
+from ecotope._data.rename import rename
+from ecotope._data.topics import TOOLS
+
+
+def rename_topics(
+    data: Data, names: Mapping[str, str] | Sequence[str], *, key: str = "topic", table_key: str | None = None
+) -> None:
+    """Rename topics in place, in every slot and in the results derived from them. Colours stay.
+
+    Parameters
+    ----------
+    names
+        Old names to new ones, for some or all topics, or a new name for each topic in order.
+    """
+    adata = container.table(data, table_key)
+    results.entry(adata, key, *TOOLS)
+    rename(adata, key, names, "topic")

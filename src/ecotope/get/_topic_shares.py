@@ -1,0 +1,30 @@
+import pandas as pd
+
+from ecotope._data import container, results
+from ecotope._data.container import Data
+from ecotope._data.layout import recorded_layout
+from ecotope._data.shares import group_counts
+from ecotope._data.topics import TOOLS
+
+
+def topic_shares(
+    data: Data,
+    *,
+    library_key: str | None = None,
+    domains: bool = False,
+    key: str = "topic",
+    table_key: str | None = None,
+) -> pd.DataFrame:
+    """Each topic's share of the cells in each image, as images × topics.
+
+    Parameters
+    ----------
+    library_key
+        Any obs column to group by, such as the patient. By default, the images of the fit.
+    domains
+        Count `topic_domain` in place of `topic`.
+    """
+    adata = container.table(data, table_key)
+    images = recorded_layout(data, table_key, results.entry(adata, key, *TOOLS)["params"], library_key).images
+    counts = group_counts(adata, f"{key}_domain" if domains else key, images)
+    return counts.div(counts.sum(axis=1), axis=0).rename_axis(index=library_key or "image")

@@ -1,0 +1,61 @@
+"""Numbers as spreadsheets spell them."""
+
+import numpy as np
+import pandas as pd
+
+_MISSING = ["", "NA", "N/A", "#N/A", "NaN", "nan"]
+_SPACES = "' \u00a0\u202f"
+_AMBIGUOUS = r"[-+]?(?:[1-9]\d{0,2}[.,]\d{3}|\d{1,3})"
+
+
+def _text(column: pd.Series) -> pd.Series:
+    text = column.astype("string[pyarrow]").str.strip().str.replace("\u2212", "-")
+    return text.mask(text.isin(_MISSING))
+
+
+def decimal_mark(columns: list[pd.Series]) -> str:
+    """The mark that reads the most of these columns' values. An error if "1,234" could be either."""
+    values = pd.concat([_text(column.head(5000)) for column in columns]).dropna()
+    commas = values[values.str.contains(",", regex=False)]
+    if commas.empty:
+        return "."
+    if values.str.fullmatch(_AMBIGUOUS).all():
+        raise ValueError(
+            f"Line {commas.index[0]}: {commas.iloc[0]!r} could have a decimal comma or a thousands separator. "
+            "Say which mark is the `decimal`: ',' or '.'."
+        )
+    return max(".,", key=lambda mark: parse(values, mark).notna().sum())
+
+
+def parse(column: pd.Series, decimal: str) -> pd.Series:
+    """Floats, with NaN for whatever is not a number."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
+    text, group = _text(column), "," if decimal == "." else "."
+    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{3}})+(?:[{decimal}]\d*)?")
+    if grouped.any():
+        text = text.mask(grouped.fillna(False), text.str.replace(f"[{group}{_SPACES}]", "", regex=True))
+    if decimal == ",":
+        text = text.mask(text.str.contains(".", regex=False).fillna(False)).str.replace(",", ".", regex=False)
+    numeric = text.where(text.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?").fillna(False))
+    return pd.Series(numeric.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan), column.index)
+
+
+def numbers_or_labels(column: pd.Series, decimal: str) -> pd.Series:
+    """A further column of the table: numbers if every value is one, and otherwise categories."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    for part in (column.head(100), column):
+        values = parse(part, decimal)
+        if (values.isna() & _text(part).notna()).any():
+            return as_labels(column)
+    return values
+
+
+def as_labels(column: pd.Series) -> pd.Series:
+    """Text categories without surrounding spaces. Only empty text is missing."""
+    codes, values = pd.factorize(column)
+    whole = values.dtype.kind == "f" and (values % 1 == 0).all()
+    names = [str(int(value) if whole else value).strip() or None for value in values]
+    merged = pd.Categorical(np.array([*names, None], dtype=object))
+    return pd.Series(pd.Categorical.from_codes(merged.codes[codes], dtype=merged.dtype), column.index)

@@ -1,0 +1,1 @@
+"""SpatialTopic (Peng et al. 2025): recurring niches from cell types and positions."""

@@ -1,0 +1,157 @@
+"""Cutting images into strata, and choosing one anchor in each."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ecotope.models.topics.anchor_kernels import nearest_anchors
+from ecotope.models.topics.kernels import Cells
+
+CELLS_PER_REGION = 90
+LENGTH_SCALE_IN_RADII = 0.35
+# Positions are rounded to this fraction of a square, so that a change of unit or origin changes nothing.
+_STEPS = 4096
+_MAX_SQUARES_ACROSS = 1 << 19
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """The cells of some whole images, sorted by stratum. Lengths are in squares, from each image's corner.
+
+    A stratum is a square's cells, or an equal part of them when a square has several anchors.
+    """
+
+    rows: np.ndarray  #: Where each cell stood in the input.
+    types: np.ndarray
+    points: np.ndarray  #: 3 × cells; the third row is zero in 2D.
+    starts: np.ndarray  #: Each stratum's first cell, then the number of cells.
+    bounds: np.ndarray  #: The centre and radius of a ball around each stratum.
+    candidate_starts: np.ndarray
+    candidates: np.ndarray  #: For each stratum, the strata whose anchors its cells might be nearest to.
+    n_nearest: int
+
+    @property
+    def n_regions(self) -> int:
+        return len(self.starts) - 1
+
+    def pick_anchors(self, rng: np.random.Generator) -> np.ndarray:
+        """One random cell of each stratum."""
+        return self.starts[:-1] + rng.integers(np.diff(self.starts))
+
+    def locate(self, anchors: np.ndarray) -> np.ndarray:
+        """Regions × 3: where the anchor cells are."""
+        return np.ascontiguousarray(self.points[:, anchors].T)
+
+    def cells(self, anchors: np.ndarray, length_scale: float, first: int = 0, last: int | None = None) -> Cells:
+        """Types, nearest regions and weights of the cells in strata `first` up to `last`, given located anchors."""
+        span = slice(first, None if last is None else last + 1)
+        starts = self.starts[span]
+        regions, weights = nearest_anchors(
+            self.points,
+            starts,
+            anchors,
+            self.bounds[span],
+            self.candidate_starts[span],
+            self.candidates,
+            length_scale,
+            self.n_nearest,
+        )
+        return self.types[starts[0] : starts[-1]], regions, weights
+
+    def type_counts(self, n_types: int) -> np.ndarray:
+        """Strata × types."""
+        strata = np.repeat(np.arange(self.n_regions), np.diff(self.starts))
+        return np.bincount(strata * n_types + self.types, minlength=self.n_regions * n_types).reshape(-1, n_types)
+
+
+def from_corner(positions: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Axes × cells, measured from the lowest corner of each cell's own image."""
+    out = np.array(positions.T, dtype=float, order="C")
+    for axis in out:
+        corner = np.full(images.max() + 1, np.inf)
+        np.minimum.at(corner, images, axis)
+        axis -= corner[images]
+    return out
+
+
+def _square_keys(squares: np.ndarray, images: np.ndarray) -> np.ndarray:
+    extent = (images.max() + 1, *(squares.max(axis=1) + 1))
+    if max(extent[1:]) > _MAX_SQUARES_ACROSS or np.prod(extent, dtype=float) > 2.0**62:
+        raise ValueError(
+            f"An image is {max(extent[1:]):,} regions across. Either `region_radius` is in the wrong unit "
+            "or a cell lies far outside its image: raise the radius, or remove that cell."
+        )
+    return np.ravel_multi_index((images, *squares), extent)
+
+
+def default_radius(positions: np.ndarray, images: np.ndarray, n_topics: int) -> float:
+    """The radius at which the median cell shares its square with about `CELLS_PER_REGION` cells.
+
+    Little tissue gets smaller regions, so that there are several for each topic and each image.
+    """
+    offsets = from_corner(positions, images)
+    target = max(
+        min(float(CELLS_PER_REGION), len(images) / (5 * n_topics), _median_crowd(np.bincount(images)) / 3), 8.0
+    )
+    span = offsets.max()
+    n_axes = max(np.count_nonzero(offsets.max(axis=1)), 1)
+    # π keeps the squares' edges off any lattice that the cells lie on.
+    side = (span or 1.0) * np.pi / 3 * min(1.0, target * (images.max() + 1) / len(images)) ** (1 / n_axes)
+    previous = 0.0
+    for _ in range(12):
+        crowd = _median_crowd(np.unique_counts(_square_keys((offsets / side).astype(np.int64), images)).counts)
+        if abs(np.log(crowd / target)) < 0.05 or crowd == previous > target:  # Cells may share a position.
+            break
+        side, previous = side * (target / crowd) ** (1 / n_axes), crowd
+    return float(side / 2)
+
+
+def _median_crowd(sizes: np.ndarray) -> float:
+    """The size of the group that the median cell is in."""
+    sizes = np.sort(sizes)
+    return float(sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)])
+
+
+def stratify(
+    positions: np.ndarray, types: np.ndarray, images: np.ndarray, sides: np.ndarray, per_square: int, n_nearest: int
+) -> Tissue:
+    """Sort cells into squares (boxes in 3D) with the given `sides`. The order of the input does not matter."""
+    offsets = from_corner(positions, images)
+    steps = np.rint(offsets * (_STEPS / sides[:, None])).astype(np.int64)
+    squares = _square_keys(steps // _STEPS, images)
+    within = np.ravel_multi_index((*(steps % _STEPS), types), (*[_STEPS] * len(sides), 1 << 16))
+    rows = _sort_by(squares, within)
+    points = np.zeros((3, len(rows)), np.float32)
+    points[: len(sides)] = steps[:, rows] * (sides[:, None] / sides[0] / _STEPS)
+
+    first = np.flatnonzero(np.diff(squares[rows], prepend=-1))
+    sizes = np.diff(first, append=len(rows))
+    starts = np.unique(np.append(first[:, None] + sizes[:, None] * np.arange(per_square) // per_square, len(rows)))
+    low, high = (f.reduceat(points, starts[:-1], axis=1).T.astype(float) for f in (np.minimum, np.maximum))
+    bounds = np.column_stack([(low + high) / 2, np.linalg.norm(high - low, axis=1) / 2])
+    candidates = _candidates(bounds, images[rows[starts[:-1]]], n_nearest)
+    return Tissue(rows, types[rows].astype(np.uint16), points, starts, bounds, *candidates, n_nearest)
+
+
+def _sort_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
+    """Like `np.lexsort`, but from sorts of plain integers, which are several times quicker."""
+    order = np.argsort(minor)
+    if major.max() >= np.iinfo(np.int64).max // len(major) - 1:
+        major = np.unique_inverse(major).inverse_indices
+    return order[np.sort(major[order] * len(major) + np.arange(len(major))) % len(major)]
+
+
+def _candidates(bounds: np.ndarray, images: np.ndarray, n_nearest: int) -> tuple[np.ndarray, np.ndarray]:
+    """By the triangle inequality, the strata that can hold one of a cell's nearest anchors, wherever those fall."""
+    apart = 4 * (np.linalg.norm(bounds[:, :3].max(axis=0)) + 4 * bounds[:, 3].max() + 1)
+    centres = np.column_stack([bounds[:, :3], images * apart])
+    tree = KDTree(centres)
+    distances = tree.query(centres, [*range(1, n_nearest + 1)])[0]
+    furthest = np.where(distances < apart / 2, distances, 0).max(axis=1)
+    lists = tree.query_ball_point(
+        centres, furthest + 2 * (bounds[:, 3] + bounds[:, 3].max()) + 1e-3, return_sorted=True
+    )
+    starts = np.cumsum([0, *map(len, lists)])
+    return starts, np.fromiter(chain.from_iterable(lists), np.uint32, starts[-1])

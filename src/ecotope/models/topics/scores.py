@@ -1,0 +1,12 @@
+"""Scores of how typical a cell type is of a topic."""
+
+import numpy as np
+
+
+def frex(content: np.ndarray, exclusivity: float) -> np.ndarray:
+    """The weighted harmonic mean of each type's ECDF within a topic, in exclusivity and in frequency."""
+
+    def ecdf(values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.searchsorted(np.sort(v), v, side="right") for v in values.T]) / len(values)
+
+    return 1 / (exclusivity / ecdf(content / content.sum(axis=1, keepdims=True)) + (1 - exclusivity) / ecdf(content))

@@ -1,0 +1,3 @@
+"""Preprocessing of spot counts."""
+
+__all__ = []

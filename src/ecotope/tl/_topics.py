@@ -1,0 +1,130 @@
+from dataclasses import asdict
+
+import numpy as np
+
+from ecotope._data import container, names, results
+from ecotope._data.checks import Seed
+from ecotope._data.container import Data
+from ecotope._data.layout import read_layout
+from ecotope._data.messages import listing, warn
+from ecotope._data.topic_settings import topic_settings
+from ecotope._data.topics import read_cells, topic_result
+from ecotope.models.tasks import Workers
+from ecotope.models.topics.fit import TopicFit, fit_topics
+from ecotope.models.topics.settings import Settings
+
+
+def topics(
+    data: Data,
+    cluster_key: str | None = None,
+    *,
+    n_topics: int,
+    region_radius: float | None = None,
+    length_scale: float | None = None,
+    library_key: str | None = None,
+    spatial_key: str = "spatial",
+    z_thickness: float | None = None,
+    n_neighbors: int = Settings.n_neighbors,
+    anchors_per_square: int = Settings.anchors_per_square,
+    mixture_prior: float = Settings.mixture_prior,
+    content_prior: float = Settings.content_prior,
+    n_chains: int = Settings.n_chains,
+    n_starts: int = Settings.n_starts,
+    start_steps: int = Settings.start_steps,
+    burn_in: int = Settings.burn_in,
+    n_draws: int = Settings.n_draws,
+    thin: int = Settings.thin,
+    max_sweeps: int = Settings.max_sweeps,
+    key_added: str = "topic",
+    table_key: str | None = None,
+    coordinate_system: str | None = None,
+    rng: Seed = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Find recurring niches from cell types and positions, with SpatialTopic (Peng et al. 2025).
+
+    Parameters
+    ----------
+    data
+        An AnnData or a SpatialData with a row for each cell. `X` is never read.
+    cluster_key
+        The obs column of cell types; `"cell_type"` if not given. Cells without a label are left out.
+    n_topics
+        The number of topics, K.
+    region_radius
+        Half the side of the squares that each hold one region, r. By default, a square holds about 120 cells.
+    length_scale
+        How fast a region's pull on a cell decays with distance, σ. By default 0.4 radii.
+    library_key
+        The obs column that names each cell's image. Images share topics, and no region spans two.
+    spatial_key
+        The obsm entry with two or three coordinates.
+    z_thickness
+        The depth of the boxes that replace squares in 3D. By default they are cubes.
+    n_neighbors
+        How many of its nearest regions a cell may belong to, m.
+    anchors_per_square
+        The number of regions in each square.
+    mixture_prior, content_prior
+        The Dirichlet concentrations of a region's topics (α) and of a topic's cell types (ψ).
+    n_chains
+        Chains with their own anchors, aligned and averaged. One chain is the paper's model.
+    n_starts, start_steps
+        The number of warm starts, and the EM steps that the best are given. With no starts, topics begin at random.
+    burn_in, n_draws, thin
+        Each chain discards `burn_in` sweeps, then keeps `n_draws` draws, `thin` sweeps apart.
+    max_sweeps
+        A chain that still drifts runs on, up to this many sweeps.
+    key_added
+        The name of the result.
+    table_key, coordinate_system
+        For a SpatialData: the table, and the system in which to take positions from the annotated elements.
+    rng
+        A seed or a NumPy generator. The result does not depend on `n_jobs`.
+    n_jobs
+        The number of threads; all cores by default.
+
+    Notes
+    -----
+    Writes, under the default key:
+
+    - `obs["topic"]`: each cell's most probable topic, and `obsm["topic_posterior"]`: its probabilities.
+    - `obs["topic_domain"]`: the main topic at the cell's position, whatever its own type. This is the smoother map.
+    - `uns["topic"]`: `content` (cell types × topics) with its 90% interval, `topics` (share and agreement between
+      chains), `regions`, `region_mixtures`, `trace`, `perplexity`, `dic`, `converged` and `params`.
+    """
+    adata = container.table(data, table_key)
+    results.claim(adata, key_added, key_added, f"{key_added}_domain")
+    cells = read_cells(adata, read_layout(data, table_key, spatial_key, library_key, coordinate_system), cluster_key)
+    settings = topic_settings(
+        cells.cohort,
+        n_topics,
+        region_radius=region_radius,
+        length_scale=length_scale,
+        z_thickness=z_thickness,
+        n_neighbors=n_neighbors,
+        anchors_per_square=anchors_per_square,
+        mixture_prior=mixture_prior,
+        content_prior=content_prior,
+        n_chains=n_chains,
+        n_starts=n_starts,
+        start_steps=start_steps,
+        burn_in=burn_in,
+        n_draws=n_draws,
+        thin=thin,
+        max_sweeps=max_sweeps,
+    )
+    fit = fit_topics(cells.cohort, settings, np.random.default_rng(rng), Workers(n_jobs))
+    labels = names.numbered("topic", settings.n_topics)
+    _warn_of_doubts(fit, labels)
+    results.store(adata, key_added, topic_result(adata, key_added, cells, fit, asdict(settings) | {"rng": rng}, labels))
+
+
+def _warn_of_doubts(fit: TopicFit, labels: list[str]) -> None:
+    if n_drifting := sum(not chain.converged for chain in fit.chains):
+        warn(
+            f"{n_drifting} of {len(fit.chains)} chains had not converged when they reached `max_sweeps`. "
+            "Raise it, and look at `ecotope.pl.topic_convergence`."
+        )
+    if unstable := [label for label, agreed in zip(labels, fit.agreement, strict=True) if agreed < 0.3]:
+        warn(f"The chains disagree on where {listing(unstable)} lie. The tissue may hold fewer topics than `n_topics`.")
