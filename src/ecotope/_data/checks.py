@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import psutil
 
 Seed = int | np.random.Generator | None
 
@@ -28,3 +29,11 @@ def positive(name: str, value: Any, below: float = np.inf) -> float:
 def one_of(name: str, value: Any, options: Collection[str]) -> None:
     if value not in options:
         raise ValueError(f"`{name}` must be one of {', '.join(map(repr, options))}, not {value!r}.")
+
+
+def fits_in_memory(n_bytes: float, remedy: str) -> None:
+    """Refuse at once what would otherwise end, much later, with the process killed."""
+    if n_bytes > (installed := psutil.virtual_memory().total):
+        raise MemoryError(
+            f"This needs about {n_bytes / 1e9:,.1f} GB, and the machine has {installed / 1e9:.1f} GB. {remedy}"
+        )

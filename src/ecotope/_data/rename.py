@@ -24,13 +24,12 @@ def rename(adata: AnnData, key: str, new: Mapping[str, str] | Sequence[str], kin
         for part, value in entry.items():
             if isinstance(value, pd.DataFrame):
                 entry[part] = _renamed(value, mapping, tags)
+        for where, slot in list(results.slots(adata, name)):
+            if isinstance(value := where[slot], pd.DataFrame):
+                where[slot] = _renamed(value, mapping, set())
+            elif name == key and isinstance(value.dtype, pd.CategoricalDtype):
+                where[slot] = value.array.rename_categories(mapping)
     adata.uns[key]["names"] = np.array(list(mapping.values()), dtype=object)
-    for where, name in list(results.slots(adata, key)):
-        value = where[name]
-        if isinstance(value, pd.DataFrame):
-            where[name] = _renamed(value, mapping, set())
-        elif isinstance(value.dtype, pd.CategoricalDtype):
-            where[name] = value.array.rename_categories(mapping)
 
 
 def _full_mapping(old: list[str], new: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
@@ -47,7 +46,7 @@ def _full_mapping(old: list[str], new: Mapping[str, str] | Sequence[str]) -> dic
 
 
 def _renamed(table: pd.DataFrame, mapping: dict[str, str], tags: set[Any]) -> pd.DataFrame:
-    table = pd.DataFrame(table).copy()
+    table = pd.DataFrame(table).copy(deep=False)
     for column in tags & set(table.columns):
         table[column] = pd.Categorical(table[column]).rename_categories(mapping)
     if table.index.name in tags:

@@ -33,14 +33,16 @@ def is_ours(entry: Any) -> bool:
     return isinstance(entry, Mapping) and "format_version" in entry and "tool" in entry
 
 
-def claim(adata: AnnData, key: str, *columns: str) -> None:
+def claim(adata: AnnData, key: str, tool: str, *columns: str) -> None:
     """Check, before a fit, that its result can be saved and would overwrite nothing of the user's own."""
     if not isinstance(key, str) or not re.fullmatch(r"[A-Za-z0-9][\w.-]*", key):
         raise ValueError(f"`key_added` may hold only letters, digits and '_-.', so that it saves; got {key!r}.")
     if adata.is_view and adata.isbacked:
         raise ValueError("A subset of a backed file cannot hold results. Call `.to_memory()` on it first.")
-    if key in adata.uns and not is_ours(adata.uns[key]):
-        raise ValueError(f"uns[{key!r}] holds something that ecotope did not write. Choose another `key_added`.")
+    if key in adata.uns and not (is_ours(adata.uns[key]) and adata.uns[key]["tool"] == tool):
+        raise ValueError(
+            f"uns[{key!r}] holds something that `ecotope.{tool}` did not write. Choose another `key_added`."
+        )
     owned = _paths(adata.uns.get(key, {}))
     for column in columns:
         if column in adata.obs and f"obs/{column}" not in owned:

@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 
 from ecotope._data import container, results
 from ecotope._data.container import Data
+from ecotope._data.deconvolution import Deconvolution
 from ecotope._data.rename import rename
 from ecotope._data.topics import TOOLS
 
@@ -19,3 +20,10 @@ def rename_topics(
     adata = container.table(data, table_key)
     results.entry(adata, key, *TOOLS)
     rename(adata, key, names, "topic")
+
+
+def rename_types(
+    data: Data, names: Mapping[str, str] | Sequence[str], *, deconv_key: str = "deconv", table_key: str | None = None
+) -> None:
+    """Rename the types of a deconvolution in place, as :func:`rename_topics` does for topics."""
+    rename(Deconvolution(data, table_key, deconv_key).adata, deconv_key, names, "cell_type")

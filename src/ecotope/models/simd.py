@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from ecotope.models.jit import intrinsic
+from ecotope.models.jit import helper, intrinsic
 
 Lanes = tuple[int, ...]
 _INDEX = ir.IntType(32)
@@ -31,6 +31,14 @@ def padded(table: np.ndarray) -> np.ndarray:
     out = np.zeros((*table.shape[:-1], len(lanes(table.shape[-1]))), np.float32)
     out[..., : table.shape[-1]] = table
     return out
+
+
+@helper
+def aligned(size: int) -> np.ndarray:
+    """Float32 ones that start on a cache line, so that no vector straddles two."""
+    spare = np.ones(size + 16, np.float32)
+    skip = -(np.int64(spare.ctypes.data) // 4) % 16
+    return spare[skip : skip + size]
 
 
 class Vector(types.Type):
@@ -97,18 +105,23 @@ def store(_: Any, table: Any, row: Any, vector: Any) -> Any:
     return (types.void(table, row, vector), emit) if _is_table(table) else None
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value, half = args[0], vector.width // 2
+            while half:
+                low, high = (_shuffle(builder, value, value, list(range(at, at + half))) for at in (0, half))
+                value, half = combine(builder, low, high), half // 2
+            return builder.extract_element(value, _INDEX(0))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], vector.width // 2
-        while half:
-            low, high = (_shuffle(builder, value, value, list(range(at, at + half))) for at in (0, half))
-            value, half = builder.fadd(low, high), half // 2
-        return builder.extract_element(value, _INDEX(0))
+        return types.float32(vector), emit
 
-    return types.float32(vector), emit
+    return reduce
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 @intrinsic

@@ -1,3 +1,5 @@
 """Preprocessing of spot counts."""
 
-__all__ = []
+from ecotope.pp._select_genes import select_genes
+
+__all__ = ["select_genes"]

@@ -1,5 +1,9 @@
 """Tools: each fits a model and stores its result in place."""
 
+from ecotope.tl._communities import communities
+from ecotope.tl._deconvolve import deconvolve
+from ecotope.tl._marker_genes import marker_genes
+from ecotope.tl._name_types import name_types
 from ecotope.tl._topics import topics
 
-__all__ = ["topics"]
+__all__ = ["communities", "deconvolve", "marker_genes", "name_types", "topics"]

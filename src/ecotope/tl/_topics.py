@@ -94,7 +94,7 @@ def topics(
       chains), `regions`, `region_mixtures`, `trace`, `perplexity`, `dic`, `converged` and `params`.
     """
     adata = container.table(data, table_key)
-    results.claim(adata, key_added, key_added, f"{key_added}_domain")
+    results.claim(adata, key_added, "tl.topics", key_added, f"{key_added}_domain")
     cells = read_cells(adata, read_layout(data, table_key, spatial_key, library_key, coordinate_system), cluster_key)
     settings = topic_settings(
         cells.cohort,

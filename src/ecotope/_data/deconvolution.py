@@ -1,0 +1,147 @@
+"""The slots of a deconvolution: writing them, and reading them back for the tools that build on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from ecotope._data import container, genes, names, results
+from ecotope._data.container import Data
+from ecotope._data.counts import read_counts, take
+from ecotope._data.layout import Layout, recorded_layout
+from ecotope._data.messages import listing
+from ecotope._data.spots import Spots, read_graph
+from ecotope.models.deconvolution.reads import Factors, Reads
+from ecotope.models.deconvolution.summary import Summary
+from ecotope.models.graph import Graph
+
+TOOL = "tl.deconvolve"
+
+
+def deconvolution_result(
+    adata: AnnData, key: str, spots: Spots, summary: Summary, types: list[str], params: dict[str, Any]
+) -> results.Result:
+    slots: dict[str, Any] = {
+        f"obs/{key}": names.categorical(
+            container.spread(summary.by_spot["proportions"].argmax(axis=1), spots.rows, -1), types
+        ),
+        f"obs/{key}_n_reads": container.spread(spots.reads.spot_totals, spots.rows),
+        f"var/{key}_weight": container.spread(summary.weights, spots.genes),
+    }
+    for name, values in summary.by_spot.items():
+        slots[f"obsm/{key}_{name}"] = names.frame(container.spread(values, spots.rows), adata.obs_names, types)
+    for name, values in summary.by_gene.items():
+        slots[f"varm/{key}_{name}"] = names.frame(container.spread(values, spots.genes), adata.var_names, types)
+    slides = spots.layout.images.categories
+    if len(slides) > 1:
+        slots[f"varm/{key}_slide_effects"] = names.frame(
+            container.spread(summary.effects.T, spots.genes), adata.var_names, slides
+        )
+    uns: dict[str, Any] = {
+        "names": np.array(types, dtype=object),
+        "types": pd.DataFrame(summary.by_type, index=pd.Index(types, name="cell_type")),
+        "slides": pd.DataFrame({"depth": summary.depths}, index=pd.Index(slides, name="slide")),
+    }
+    if summary.sampled is not None:
+        sampled = summary.sampled
+        slots[f"obsm/{key}_draws"] = container.spread(sampled.count_draws, spots.rows)
+        uns |= {"reads_per_cell_draws": sampled.reads_per_cell, "trace": pd.DataFrame(sampled.trace)}
+        uns["diagnostics"] = pd.DataFrame.from_dict(sampled.diagnostics, orient="index", columns=["rhat", "ess"])
+    return results.Result(TOOL, spots.params | params, uns, slots, colors=names.palette(len(types)))
+
+
+def store_selection(adata: AnnData, spots: Spots) -> None:
+    if spots.selected is not None:
+        adata.var[genes.SELECTED] = spots.selected
+
+
+@dataclass(frozen=True)
+class Deconvolution:
+    """A stored deconvolution. Arrays cover the fitted spots and genes that the table still has."""
+
+    data: Data
+    table_key: str | None
+    key: str
+
+    def __post_init__(self) -> None:
+        results.entry(self.adata, self.key, TOOL)
+
+    @property
+    def adata(self) -> AnnData:
+        return container.table(self.data, self.table_key)
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        return self.adata.uns[self.key]
+
+    @property
+    def types(self) -> list[str]:
+        return [str(name) for name in self.entry["names"]]
+
+    def index_of(self, cell_type: str) -> int:
+        if cell_type not in self.types:
+            raise KeyError(f"There is no type {cell_type!r}. The types are: {listing(self.types, 30)}.")
+        return self.types.index(cell_type)
+
+    def slot(self, where: str, name: str) -> Any:
+        if f"{where}/{self.key}_{name}" not in self.entry["slots"]:
+            raise ValueError(
+                f"This needs a posterior, but {self.key!r} is a point estimate. Run `ecotope.tl.deconvolve` with `method='mcmc'`."
+            )
+        return results.read(self.adata, f"{where}/{self.key}_{name}")
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return self.slot("obs", "n_reads").notna().to_numpy()
+
+    @cached_property
+    def genes(self) -> np.ndarray:
+        return self.slot("var", "weight").notna().to_numpy()
+
+    def by_spot(self, name: str) -> np.ndarray:
+        values = np.asarray(self.slot("obsm", name))
+        return values if self.rows.all() else values[self.rows]
+
+    def table(self, values: np.ndarray) -> pd.DataFrame:
+        """Values for the fitted spots, as all spots × types."""
+        return pd.DataFrame(container.spread(values, self.rows), self.adata.obs_names, self.types)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return recorded_layout(self.data, self.table_key, self.entry["params"]).subset(self.rows)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return read_graph(self.adata, self.layout, self.rows, self.entry["params"].get("connectivity_key"))
+
+    @cached_property
+    def counts(self) -> sparse.csr_array:
+        """All rows and genes, checked to be those that were fitted."""
+        stale = f"The counts no longer match the fit in {self.key!r}"
+        try:
+            counts = read_counts(self.adata, self.entry["params"].get("layer"))
+        except (KeyError, ValueError) as error:
+            cause = error.args[0].split(". ")[0]
+            raise ValueError(f"{stale}. {cause}. Restore them, or run `ecotope.tl.deconvolve` again.") from None
+        if not np.allclose(
+            (counts @ self.genes.astype(float))[self.rows], self.slot("obs", "n_reads")[self.rows], 1e-5, 0
+        ):
+            raise ValueError(f"{stale}: they were changed, or genes were dropped. Run `ecotope.tl.deconvolve` again.")
+        return counts
+
+    @cached_property
+    def reads(self) -> Reads:
+        reads = Reads.of(take(self.counts, self.rows, self.genes), self.layout.images.codes.astype(np.int64))
+        return reads.weighted(self.slot("var", "weight").to_numpy()[self.genes])
+
+    @cached_property
+    def factors(self) -> Factors:
+        expression, effects = self.slot("varm", "expression").to_numpy()[self.genes], np.ones((1, self.genes.sum()))
+        if len(self.entry["slides"]) > 1:
+            effects = self.slot("varm", "slide_effects")[self.layout.images.categories].to_numpy()[self.genes].T
+        pair = self.by_spot("reads"), expression / expression.sum(axis=0)
+        return Factors(*(np.ascontiguousarray(np.maximum(a, 1e-12), np.float32) for a in pair), effects)

@@ -1,0 +1,32 @@
+import numpy as np
+import pandas as pd
+
+from ecotope._data import container, names, results
+from ecotope._data.container import Data
+
+
+def marker_genes(
+    data: Data, *, n_genes: int | None = None, key: str = "markers", table_key: str | None = None
+) -> pd.DataFrame:
+    """A row for each marker, best first within its type: `cell_type`, `gene`, `probability` (ω) and `score` (ξ).
+
+    Parameters
+    ----------
+    n_genes
+        The most markers to list for each type.
+    """
+    adata = container.table(data, table_key)
+    source = results.entry(adata, key, "tl.marker_genes")["source"]
+    scores = results.read(adata, f"varm/{key}_score")
+    genes, types = np.nonzero(scores.notna().to_numpy())
+    table = pd.DataFrame(
+        {
+            "cell_type": names.categorical(types, scores.columns),
+            "gene": adata.var_names[genes],
+            "probability": results.read(adata, f"varm/{source}_marker_probability").to_numpy()[genes, types],
+            "score": scores.to_numpy(float)[genes, types],
+        }
+    ).sort_values(["cell_type", "probability", "score"], ascending=[True, False, False])
+    return (table if n_genes is None else table.groupby("cell_type", observed=True).head(n_genes)).reset_index(
+        drop=True
+    )

@@ -1,0 +1,93 @@
+"""Starting from reference profiles or marker genes."""
+
+import numpy as np
+
+from ecotope.models.deconvolution import residuals
+from ecotope.models.deconvolution.guide import Guide
+from ecotope.models.deconvolution.reads import Factors, Reads
+from ecotope.models.deconvolution.start import from_labels, from_profiles, improve
+from ecotope.models.graph import Graph
+from ecotope.models.tasks import Workers
+
+# A free type must add this share to the spatial signal that the fit explains. Otherwise it would only split a known one.
+NEEDED_GAIN = 0.02
+
+
+def padded_reference(reference: np.ndarray) -> np.ndarray:
+    """A zero in a reference is a gene that its cells happened not to show, not one that they cannot."""
+    profiles = reference / reference.sum(axis=0)
+    return reference + (1e-3 * profiles.mean(axis=1, keepdims=True) + 1e-4 / len(profiles)) * reference.sum(axis=0)
+
+
+def fit_platform(reads: Reads, factors: Factors, guide: Guide, n_steps: int, workers: Workers) -> None:
+    """Fit in place, while a factor for each gene, shared by the known types, takes the reference to this platform.
+
+    The factors have a Gamma prior with the spread that they are seen to have. They trade off against the tissue's
+    mean composition, along which EM crawls, so the steps carry momentum.
+    """
+    assert guide.reference is not None
+    n, totals = guide.n_fixed, reads.slide_totals.sum(axis=0)
+    base = guide.reference / guide.reference.sum(axis=0)
+    logs = previous = np.log(factors.profiles[:, :n].sum(axis=1) / base.sum(axis=1))
+    for step in range(n_steps):
+        improve(reads, factors, guide, 1, workers)
+        by_type = factors.profiles * (factors.effects.T @ (reads.on_slide @ factors.activity))
+        known = by_type[:, :n].sum(axis=1) * reads.weights
+        seen, expected = totals * known / by_type.sum(axis=1), known / np.exp(logs)
+        ratios = np.log((seen + 1) / (expected + 1))
+        centre = np.median(ratios)
+        shape = 1 / max((1.48 * np.median(np.abs(ratios - centre))) ** 2, 1e-4)
+        target = np.log((shape + seen) / (shape + expected * np.exp(centre)))
+        logs, previous = target + 0.7 * (2 < step < n_steps - 3) * np.clip(target - previous, -0.5, 0.5), target
+        profiles = base * np.exp(logs)[:, None]
+        sums = profiles.sum(axis=0)
+        factors.profiles[:, :n] = profiles / sums
+
+
+def from_reference(reads: Reads, graph: Graph, guide: Guide, n_steps: int, workers: Workers) -> tuple[Factors, int]:
+    """The factors, and how many free types the tissue needs. Only those are among the factors."""
+    assert guide.reference is not None
+
+    def fit(free: np.ndarray) -> Factors:
+        assert guide.reference is not None
+        factors = from_profiles(reads, np.column_stack([guide.reference, free]))
+        fit_platform(
+            reads, factors, Guide(factors.profiles.shape[1], guide.reference), n_steps + 20 * bool(free.size), workers
+        )
+        return factors
+
+    best = fit(np.empty((len(guide.reference), 0)))
+    for _ in range(guide.n_types - guide.n_fixed):
+        worst = _top(
+            graph.smooth(residuals.spot_deviance(reads, best) / (reads.spot_totals + reads.spot_totals.mean()))
+        )
+        wider = fit(np.column_stack([best.profiles[:, guide.n_fixed :], from_labels(reads, worst[:, None]).profiles]))
+        flat = from_profiles(reads, reads.mean_profile[:, None])
+        none, before, after = (residuals.shared_misfit(reads, f, graph) for f in (flat, best, wider))
+        if before - after < NEEDED_GAIN * (none - after):
+            break
+        best = wider
+    return best, best.profiles.shape[1] - guide.n_fixed
+
+
+def _top(scores: np.ndarray, share: float = 0.05) -> np.ndarray:
+    return scores >= np.quantile(scores, 1 - share, axis=0)
+
+
+def from_markers(reads: Reads, guide: Guide, workers: Workers) -> Factors:
+    """Each named type starts from the spots richest in its markers, and each free one from those poorest in all."""
+    assert guide.markers is not None
+    weights = (
+        guide.markers
+        / guide.markers.sum(axis=1, keepdims=True).clip(1)
+        * np.sqrt(reads.weights / reads.mean_profile)[:, None]
+    )
+    totals = reads.spot_totals[:, None]
+    scores = (reads.by_spot @ weights - totals * (reads.mean_profile @ weights)) / (totals + 0.3 * totals.mean())
+    scores /= scores.std(axis=0) + 1e-12
+    factors = from_labels(reads, _top(scores))
+    for _ in range(guide.n_types - scores.shape[1]):
+        improve(reads, factors, Guide(factors.profiles.shape[1], markers=guide.markers), 8, workers)
+        worst = _top(residuals.spot_deviance(reads, factors) / (totals[:, 0] + totals.mean()))
+        factors = from_profiles(reads, np.column_stack([factors.profiles, from_labels(reads, worst[:, None]).profiles]))
+    return improve(reads, factors, guide, 16, workers)

@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+
+from ecotope._data import checks, container, names, results
+from ecotope._data.container import Data
+from ecotope._data.deconvolution import Deconvolution
+from ecotope._data.messages import warn
+from ecotope.models.communities import MAX_COMMUNITIES, find_communities
+from ecotope.models.graph import nearest_graph
+
+
+def communities(
+    data: Data,
+    *,
+    n_communities: int | None = None,
+    deconv_key: str = "deconv",
+    key_added: str = "community",
+    table_key: str | None = None,
+) -> None:
+    """Divide the tissue into communities: areas with one mixture of cell types.
+
+    A mixture that occurs in several places, or on several slides, is one community.
+
+    Parameters
+    ----------
+    n_communities
+        By default, the number from 1 to 50 with the lowest AIC + BIC.
+
+    Notes
+    -----
+    Writes `obs["community"]`, and `uns["community"]` with `composition` (cell types × communities) and `scores`.
+    """
+    fitted = Deconvolution(data, table_key, deconv_key)
+    adata, graph = fitted.adata, fitted.graph
+    results.claim(adata, key_added, "tl.communities", key_added)
+    if n_communities is not None:
+        checks.whole("n_communities", n_communities, 1, min(graph.n_nodes, 200))
+    own = fitted.by_spot("reads") / fitted.entry["types"]["reads_per_cell"].to_numpy()
+    own, counts = own / own.sum(axis=1, keepdims=True), fitted.by_spot("counts").astype(float)
+    smooth = fitted.by_spot("psi").astype(float) if fitted.entry["params"]["method"] == "mcmc" else graph.smooth(own)
+    bridges = nearest_graph(fitted.layout.positions, fitted.layout.images.codes, 10)
+    labels, scores = find_communities(smooth, own, counts.sum(axis=1), graph, bridges, n_communities)
+    found = names.numbered("community", labels.max() + 1)
+    if n_communities is None and len(found) >= MAX_COMMUNITIES:
+        warn(
+            f"The best number of communities is the largest tried, {MAX_COMMUNITIES}. Consider setting `n_communities`."
+        )
+    cells = np.array([np.bincount(labels, column) for column in counts.T]) + 1e-12
+    uns = {
+        "names": np.array(found, dtype=object),
+        "composition": names.frame(cells / cells.sum(axis=0), pd.Index(fitted.types, name="cell_type"), found),
+        "scores": pd.DataFrame(sorted(scores.items()), columns=["n_communities", "criterion"]),
+    }
+    slots = {f"obs/{key_added}": names.categorical(container.spread(labels, fitted.rows, -1), found)}
+    params = fitted.layout.params | {"n_communities": len(found)}
+    results.store(
+        adata, key_added, results.Result("tl.communities", params, uns, slots, deconv_key, names.palette(len(found)))
+    )

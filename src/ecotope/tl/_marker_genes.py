@@ -1,0 +1,43 @@
+from typing import Literal
+
+import numpy as np
+
+from ecotope._data import checks, names, results
+from ecotope._data.container import Data
+from ecotope._data.deconvolution import Deconvolution
+from ecotope.models import markers
+
+
+def marker_genes(
+    data: Data,
+    *,
+    fdr: float = 0.05,
+    rule: Literal["fdr", "per_gene"] = "fdr",
+    deconv_key: str = "deconv",
+    key_added: str = "markers",
+    table_key: str | None = None,
+) -> None:
+    """Select the genes that take a larger share of one type's reads than of any other's.
+
+    Parameters
+    ----------
+    fdr
+        The expected share of false markers.
+    rule
+        `"fdr"` controls that share over all markers. `"per_gene"` is the paper's stricter rule, under which each
+        marker's own probability is at least 1 − `fdr`.
+
+    Notes
+    -----
+    Writes `varm["markers_score"]`: the score ξ of each marker, and NaN elsewhere. See :func:`ecotope.get.marker_genes`.
+    """
+    checks.one_of("rule", rule, ("fdr", "per_gene"))
+    fdr, fitted = checks.positive("fdr", fdr, below=1), Deconvolution(data, table_key, deconv_key)
+    adata = fitted.adata
+    results.claim(adata, key_added, "tl.marker_genes")
+    probability = fitted.slot("varm", "marker_probability").to_numpy()
+    profiles = fitted.slot("varm", "expression").to_numpy() / fitted.entry["types"]["reads_per_cell"].to_numpy()
+    scores = markers.select(probability, profiles, fdr, per_gene=rule == "per_gene")
+    slots = {f"varm/{key_added}_score": names.frame(scores.astype(np.float32), adata.var_names, fitted.types)}
+    result = results.Result("tl.marker_genes", {"fdr": fdr, "rule": rule}, slots=slots, source=deconv_key)
+    results.store(adata, key_added, result)
