@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ecotope._data import container, genes, names, results
+from ecotope._data import bleed, container, genes, names, results
 from ecotope._data.container import Data
 from ecotope._data.counts import read_counts, take
 from ecotope._data.layout import Layout, recorded_layout
@@ -51,7 +51,8 @@ def deconvolution_result(
         slots[f"obsm/{key}_draws"] = container.spread(sampled.count_draws, spots.rows)
         uns |= {"reads_per_cell_draws": sampled.reads_per_cell, "trace": pd.DataFrame(sampled.trace)}
         uns["diagnostics"] = pd.DataFrame.from_dict(sampled.diagnostics, orient="index", columns=["rhat", "ess"])
-    return results.Result(TOOL, spots.params | params, uns, slots, colors=names.palette(len(types)))
+    source = bleed.KEY if bleed.is_corrected(adata, spots.params["layer"]) else None
+    return results.Result(TOOL, spots.params | params, uns, slots, source, names.palette(len(types)))
 
 
 def store_selection(adata: AnnData, spots: Spots) -> None:
@@ -113,6 +114,14 @@ class Deconvolution:
     @cached_property
     def layout(self) -> Layout:
         return recorded_layout(self.data, self.table_key, self.entry["params"]).subset(self.rows)
+
+    @cached_property
+    def own_cells(self) -> np.ndarray:
+        """The cells that each spot's reads amount to, before they are made whole or smoothed."""
+        depths = self.entry["slides"]["depth"].to_numpy()
+        if len(depths) > 1:
+            depths = self.entry["slides"]["depth"][self.layout.images.categories].to_numpy()[self.layout.images.codes]
+        return self.by_spot("reads") / self.entry["types"]["reads_per_cell"].to_numpy() / depths[:, None]
 
     @cached_property
     def graph(self) -> Graph:

@@ -123,8 +123,8 @@ def read_density(
 
 
 def _usual_cells(adata: AnnData, spots: Spots) -> float:
-    """By area for Visium HD bins. Otherwise the paper's 30, or fewer where a cell would have under 100 reads."""
+    """By area for Visium HD bins. Otherwise the paper's 30, falling to one as spots become as shallow as beads."""
     libraries = [library for library in adata.uns.get("spatial", {}).values() if isinstance(library, dict)]
     if sides := [side for library in libraries if (side := library.get("scalefactors", {}).get("bin_size_um"))]:
         return max(float(_VISIUM_CELLS * np.mean(sides) ** 2 / _VISIUM_AREA), 0.5)
-    return float(np.clip(round(spots.mean_reads / 100), 1, _VISIUM_CELLS))
+    return float(np.interp(spots.mean_reads, [100, 1000], [1, _VISIUM_CELLS]).round())

@@ -53,56 +53,90 @@ def ward_patches(points: np.ndarray, weights: np.ndarray, graph: Graph, n_patche
 
 
 def find_communities(
-    smooth: np.ndarray, shares: np.ndarray, cells: np.ndarray, graph: Graph, bridges: Graph, n_communities: int | None
+    smooth: np.ndarray, own: np.ndarray, graph: Graph, bridges: Graph, n_communities: int | None
 ) -> tuple[np.ndarray, dict[int, float]]:
-    """Labels, largest community first, and the criterion for each number of communities that was visited.
+    """Labels, largest community first, and the criterion (AIC + BIC) for each number that was visited.
 
-    `smooth` is ψ. `shares` are each spot's own, before any smoothing, so that they can judge a partition.
+    `smooth` is ψ. `own` is each spot's cells by type before any smoothing, so that it can judge a partition.
     `bridges` joins spots across tears, for the first stage only.
     """
-    weights, points = (cells / cells.mean() + 0.05) / 1.05, np.sqrt(shares)
+    points, ones = np.sqrt(own), np.ones(len(own))
+    axes = _whitening(np.diff(points[graph.edges[:: len(graph.edges) // 50_000 + 1]], axis=1)[:, 0])
+    guide = (np.sqrt(smooth * graph.smooth(own.sum(axis=1), 2)[:, None]) + graph.smooth(points)) @ axes
+    points = points @ axes
     most = min(max(MAX_COMMUNITIES, 2 * (n_communities or 0)), len(points))
-    labels = ward_patches(np.sqrt(smooth), weights, graph | bridges, max(most, min(len(points) // 15, 400)))
-    labels = _merge_alike(Clusters(np.sqrt(smooth), weights, labels), most)
-    border = _BORDER_COST * 2 * len(points) / max(len(graph.edges), len(points))
-    n_values = len(points) * max(points.shape[1] - 1, 1)
+    labels = ward_patches(guide, ones, graph | bridges, max(most, min(len(points) // 15, 400)))
+    partition = _Partition(points, graph, _merge_alike(Clusters(guide, ones, labels), most))
     best, scores = labels, {}
     while True:
         checkpoint()
-        clusters = Clusters(points, weights, labels)
-        for _ in range(2):
-            variance = _squares(points, weights, clusters) / n_values
-            moved = community_kernels.potts_pass(
-                points, weights / (2 * variance), clusters.means, clusters.labels, graph.links, border
-            )
-            if len(refined := Clusters(points, weights, moved)) >= (n_communities or 0):
-                clusters = refined
-        n, pairs = len(clusters), clusters.labels[graph.edges]
-        shared = np.bincount(pairs[:, 0] * n + pairs[:, 1], minlength=n * n).reshape(n, n)
-        evidence = min(1, _EVIDENCE_SPOTS / len(points))
-        deviance = n_values * np.log(_squares(points, weights, clusters) / n_values) + border * (
-            shared.sum() - shared.trace()
-        )
-        scores[n] = 2 * evidence * deviance + n * n_values / len(points) * (2 + np.log(evidence * len(points)))
+        partition.refine(n_communities or 0)
+        n = len(partition.clusters)
+        scores[n] = partition.criterion()
         if n == n_communities or (n_communities is None and scores[n] == min(scores.values())):
-            best = clusters.labels
+            best = partition.clusters.labels
         if n <= (n_communities or 1):
             return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best], scores
-        labels = _merge_cheapest(clusters, _ward_matrix(clusters) / variance - border * (shared + shared.T))[
-            clusters.labels
-        ]
+        partition.merge()
 
 
-def _squares(points: np.ndarray, weights: np.ndarray, clusters: Clusters) -> float:
-    return max(
-        float(weights @ np.einsum("ik,ik->i", points, points) - clusters.sizes @ (clusters.means**2).sum(axis=1)), 1e-9
-    )
+def _whitening(residuals: np.ndarray) -> np.ndarray:
+    """Axes along which these residuals vary alike."""
+    variances, axes = np.linalg.eigh(residuals.T @ residuals)
+    return axes / np.sqrt(variances / (variances.mean() + 1e-20) + 0.02)
 
 
-def _ward_matrix(clusters: Clusters) -> np.ndarray:
+class _Partition:
+    """Communities under a Potts model with Gaussian noise."""
+
+    def __init__(self, points: np.ndarray, graph: Graph, labels: np.ndarray) -> None:
+        self.points, self.graph, self.ones = points, graph, np.ones(len(points))
+        self.clusters, self.smoothed = Clusters(points, self.ones, labels), graph.smooth(points, 3)
+        self.border = _BORDER_COST * 2 * len(points) / max(len(graph.edges), len(points))
+        self.evidence = min(1, _EVIDENCE_SPOTS / len(points))
+        self.penalty = points.shape[1] * (2 + np.log(self.evidence * len(points)))
+        self.squares = float(np.vdot(points, points))
+
+    def variance(self) -> float:
+        return max(self.squares - self.clusters.sizes @ (self.clusters.means**2).sum(axis=1), 1e-9) / self.points.size
+
+    def refine(self, fewest: int) -> None:
+        for _ in range(2):
+            state = self.clusters.means, self.clusters.labels, self.graph.links
+            moved = community_kernels.potts_pass(self.points, 0.5 / self.variance(), *state, self.border)
+            if len(refined := Clusters(self.points, self.ones, moved)) >= fewest:
+                self.clusters = refined
+
+    def shared_edges(self) -> np.ndarray:
+        n, pairs = len(self.clusters), self.clusters.labels[self.graph.edges]
+        shared = np.bincount(pairs[:, 0] * n + pairs[:, 1], minlength=n * n).reshape(n, n)
+        return shared + shared.T
+
+    def criterion(self) -> float:
+        n_cut = len(self.graph.edges) - self.shared_edges().trace() / 2
+        deviance = self.points.size * np.log(self.variance()) + self.border * n_cut
+        return float(2 * self.evidence * deviance + len(self.clusters) * self.penalty)
+
+    def merge(self) -> None:
+        """Join the two that differ least. If noise cannot explain any difference, judge as one would layers.
+
+        Then directions in which communities also vary within themselves count less, and a patch's weight grows only
+        as the root of its size, since its spots are not independent.
+        """
+        clusters = self.clusters
+        costs = _ward_matrix(clusters) / self.variance() - self.border * self.shared_edges()
+        np.fill_diagonal(costs, np.inf)
+        if 2 * self.evidence * costs.min() > self.penalty:
+            step = len(self.points) // 50_000 + 1
+            axes = _whitening(self.smoothed[::step] - clusters.means[clusters.labels[::step]])
+            costs = _ward_matrix(Clusters(clusters.means @ axes, clusters.sizes, np.arange(len(clusters))), 0.5)
+        self.clusters = Clusters(self.points, self.ones, _merge_cheapest(clusters, costs)[clusters.labels])
+
+
+def _ward_matrix(clusters: Clusters, power: float = 1.0) -> np.ndarray:
     lengths = (clusters.means**2).sum(axis=1)
     squares = lengths[:, None] + lengths - 2 * clusters.means @ clusters.means.T
-    return squares / np.add.outer(1 / clusters.sizes, 1 / clusters.sizes)
+    return squares / np.add.outer(1 / clusters.sizes, 1 / clusters.sizes) ** power
 
 
 def _merge_cheapest(clusters: Clusters, costs: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from ecotope.models.jit import kernel
 @kernel
 def potts_pass(
     points: np.ndarray,
-    precisions: np.ndarray,
+    precision: float,
     means: np.ndarray,
     labels: np.ndarray,
     links: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -26,7 +26,7 @@ def potts_pass(
         for choice in range(-1, -1 if inside else len(around)):
             label, cost = own if choice < 0 else labels[around[choice]], 0.0
             for k in range(points.shape[1]):
-                cost += precisions[i] * (points[i, k] - means[label, k]) ** 2
+                cost += precision * (points[i, k] - means[label, k]) ** 2
             for j in around:
                 cost += border_cost * (labels[j] != label)
             if cost < least:

@@ -35,11 +35,11 @@ def communities(
     results.claim(adata, key_added, "tl.communities", key_added)
     if n_communities is not None:
         checks.whole("n_communities", n_communities, 1, min(graph.n_nodes, 200))
-    own = fitted.by_spot("reads") / fitted.entry["types"]["reads_per_cell"].to_numpy()
-    own, counts = own / own.sum(axis=1, keepdims=True), fitted.by_spot("counts").astype(float)
-    smooth = fitted.by_spot("psi").astype(float) if fitted.entry["params"]["method"] == "mcmc" else graph.smooth(own)
+    own, counts = fitted.own_cells, fitted.by_spot("counts").astype(float)
+    sampled = fitted.entry["params"]["method"] == "mcmc"
+    smooth = fitted.by_spot("psi") if sampled else graph.smooth(own / own.sum(axis=1, keepdims=True))
     bridges = nearest_graph(fitted.layout.positions, fitted.layout.images.codes, 10)
-    labels, scores = find_communities(smooth, own, counts.sum(axis=1), graph, bridges, n_communities)
+    labels, scores = find_communities(smooth, own, graph, bridges, n_communities)
     found = names.numbered("community", labels.max() + 1)
     if n_communities is None and len(found) >= MAX_COMMUNITIES:
         warn(

@@ -66,7 +66,7 @@ def deconvolve(
         The variance λ of the fused prior, so larger values smooth less. By default 0.1.
     cells_per_spot
         The mean number of cells in a spot, on which absolute counts rest. By default 30, as for Visium; from the
-        bin's area for Visium HD; and lower where a cell would have under 100 reads.
+        bin's area for Visium HD; and falling to 1 as a spot's reads fall from 1,000 to 100.
     max_cells
         The cap on a spot's cells, D_max. By default it is set well above what any spot needs.
     nuclei_key

@@ -31,6 +31,7 @@ class Problem:
     """All that a chain needs."""
 
     reads: Reads
+    tempered: Reads  #: For the profiles that are reported.
     start: Factors
     guide: Guide
     prior: CellPrior
@@ -80,13 +81,13 @@ def sweep(problem: Problem, factors: Factors, cells: Cells, rng: np.random.Gener
 
 
 def run_chain(problem: Problem, rng: np.random.Generator) -> Chain:
-    reads, schedule, factors = problem.reads, problem.schedule, problem.start.copy()
+    reads, schedule, factors = problem.tempered, problem.schedule, problem.start.copy()
     cells, (n_spots, n_types) = Cells(problem.prior, factors.activity), factors.activity.shape
     cells.update(factors.activity, rng, schedule.burn_in * (schedule.cell_rounds - 1) // 2)
     stored = set(schedule.stored.tolist())
     count_draws = np.empty((n_spots, len(stored), n_types), np.min_scalar_type(problem.prior.max_cells))
     means, capped = np.zeros((4, n_spots, n_types), np.float32), np.zeros(n_spots, bool)
-    # A guide constrains the profiles. Those reported are the tissue's own, drawn given the activities.
+    # A reference fixes the profiles. Those reported are the tissue's own, drawn given the activities.
     own = factors.profiles if problem.guide.is_free else factors.profiles.copy()
     trace, profiles, sizes, watched, effects, depths = [], [], [], [], 0.0, 0.0
     for number in range(-schedule.burn_in, schedule.n_sweeps):

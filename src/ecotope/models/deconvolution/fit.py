@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ecotope.models import markers
 from ecotope.models.align import align
 from ecotope.models.deconvolution import guided_start, residuals, sizes, start
 from ecotope.models.deconvolution.cells import CellPrior
@@ -69,7 +70,8 @@ def estimate(
                 factors = start.search(reads, graph, guide.n_types, rng, workers)
             else:
                 factors = guided_start.from_markers(reads, guide, workers)
-            reads = start.refine(reads, factors, guide, workers, n_steps)
+            # Markers only choose the start and the names: kept on as a prior, they would distort the profiles.
+            reads = start.refine(reads, factors, Guide(guide.n_types), workers, n_steps)
             relative = sizes.relative_sizes(factors.activity, graph)
         else:
             reads, factors, guide, relative = _with_reference(reads, graph, guide, workers)
@@ -78,6 +80,9 @@ def estimate(
     order = np.arange(guide.n_types)
     if guide.is_free:
         order = np.argsort(-factors.activity.sum(axis=0) / beta, kind="stable")
+    elif guide.markers is not None:
+        matches = markers.best_matches(markers.likeness_to_markers(factors.profiles, guide.markers))
+        order = np.argsort(np.where(matches < 0, guide.n_types, matches), kind="stable")
     return Estimate(reads, factors.reordered(order), guide, beta[order])
 
 
@@ -126,9 +131,10 @@ def sample(
 ) -> Posterior:
     with serial_blas():
         tempering = residuals.tempering(point.reads, point.factors)
-    problem = Problem(
-        point.reads.weighted(point.reads.weights / tempering), point.factors, point.guide, prior, schedule
-    )
+    tempered = point.reads.weighted(point.reads.weights / tempering)
+    # Tempering guards what is learnt about profiles. With a reference it would only blur the spots.
+    reads = point.reads if point.guide.n_fixed else tempered
+    problem = Problem(reads, tempered, point.factors, replace(point.guide, markers=None), prior, schedule)
     chains = workers.map(partial(run_chain, problem), rng.spawn(schedule.n_chains), "Deconvolving")
     by_type = [chain.by_type for chain in chains]
     if point.guide.is_free:

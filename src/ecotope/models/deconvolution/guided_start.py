@@ -9,8 +9,10 @@ from ecotope.models.deconvolution.start import from_labels, from_profiles, impro
 from ecotope.models.graph import Graph
 from ecotope.models.tasks import Workers
 
-# A free type must add this share to the spatial signal that the fit explains. Otherwise it would only split a known one.
+# A free type must add this share to the spatial signal that is explained, or it would only split a known one.
 NEEDED_GAIN = 0.02
+# How far off, in logs, a type's abundance is when only the differences between spots tell it.
+_COMPOSITION_ERROR = 0.15
 
 
 def padded_reference(reference: np.ndarray) -> np.ndarray:
@@ -22,8 +24,7 @@ def padded_reference(reference: np.ndarray) -> np.ndarray:
 def fit_platform(reads: Reads, factors: Factors, guide: Guide, n_steps: int, workers: Workers) -> None:
     """Fit in place, while a factor for each gene, shared by the known types, takes the reference to this platform.
 
-    The factors have a Gamma prior with the spread that they are seen to have. They trade off against the tissue's
-    mean composition, along which EM crawls, so the steps carry momentum.
+    They trade off against the tissue's mean composition, along which EM crawls, so the steps carry momentum.
     """
     assert guide.reference is not None
     n, totals = guide.n_fixed, reads.slide_totals.sum(axis=0)
@@ -34,14 +35,29 @@ def fit_platform(reads: Reads, factors: Factors, guide: Guide, n_steps: int, wor
         by_type = factors.profiles * (factors.effects.T @ (reads.on_slide @ factors.activity))
         known = by_type[:, :n].sum(axis=1) * reads.weights
         seen, expected = totals * known / by_type.sum(axis=1), known / np.exp(logs)
-        ratios = np.log((seen + 1) / (expected + 1))
-        centre = np.median(ratios)
-        shape = 1 / max((1.48 * np.median(np.abs(ratios - centre))) ** 2, 1e-4)
-        target = np.log((shape + seen) / (shape + expected * np.exp(centre)))
-        logs, previous = target + 0.7 * (2 < step < n_steps - 3) * np.clip(target - previous, -0.5, 0.5), target
+        target = _gene_effects(seen, expected, by_type[:, :n])
+        logs, previous = target + 0.5 * (2 < step < n_steps - 3) * np.clip(target - previous, -0.5, 0.5), target
         profiles = base * np.exp(logs)[:, None]
         sums = profiles.sum(axis=0)
         factors.profiles[:, :n] = profiles / sums
+
+
+def _gene_effects(seen: np.ndarray, expected: np.ndarray, by_type: np.ndarray) -> np.ndarray:
+    """Log effects, shrunk by the spread that they are seen to have.
+
+    An effect that all of one type's genes share looks just like more of that type. A platform has no reason to
+    favour a type, so that part is kept only as far as chance would produce it.
+    """
+    ratios, noise = np.log((seen + 0.5) / (expected + 0.5)), 1 / (np.minimum(seen, expected) + 0.5)
+    shares, variance = by_type / by_type.sum(axis=1, keepdims=True), 0.1
+    for _ in range(3):
+        weights = 1 / (variance + noise)
+        precision = shares.T @ (weights[:, None] * shares) + np.eye(shares.shape[1])
+        common = np.linalg.solve(precision, shares.T @ (weights * ratios))
+        own = ratios - shares @ common
+        variance = max(np.average(own**2 - noise, weights=weights**2), 1e-5)
+    by_chance = np.linalg.solve(np.eye(len(common)) + precision * _COMPOSITION_ERROR**2, common)
+    return own * variance / (variance + noise) + shares @ by_chance
 
 
 def from_reference(reads: Reads, graph: Graph, guide: Guide, n_steps: int, workers: Workers) -> tuple[Factors, int]:

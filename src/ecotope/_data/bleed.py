@@ -1,0 +1,105 @@
+"""The inputs and the slots of a bleed correction."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from ecotope._data import names, results
+from ecotope._data.counts import read_counts
+from ecotope._data.layout import Layout
+from ecotope.models.bleed.correction import Correction
+from ecotope.models.bleed.lattice import Lattice
+
+KEY, TOOL, UNCORRECTED = "bleed", "pp.correct_bleed", "uncorrected"
+NO_MARGIN = (
+    "Bleed is learnt from the spots off the tissue, and there are none. Read the raw matrix (raw_feature_bc_matrix), "
+    "as `ecotope.io.read_visium` does, and keep the spots whose obs['in_tissue'] is 0."
+)
+
+
+def is_corrected(adata: AnnData, layer: str | None) -> bool:
+    return results.is_ours(adata.uns.get(KEY)) and adata.uns[KEY]["params"].get("layer") == layer
+
+
+def uncorrected_counts(adata: AnnData, layer: str | None) -> tuple[sparse.csr_array, bool]:
+    """The counts to correct, and whether they come from an earlier call's `layers["uncorrected"]`."""
+    if adata.isbacked:
+        raise ValueError("A backed file's counts cannot be replaced. Call `.to_memory()` first.")
+    if layer == UNCORRECTED:
+        raise ValueError(f"layers[{UNCORRECTED!r}] is where the input is kept. Set `layer` to the counts to replace.")
+    counts = read_counts(adata, layer)
+    if UNCORRECTED not in adata.layers:
+        if is_corrected(adata, layer):
+            raise ValueError(
+                f"These counts are already corrected, and layers[{UNCORRECTED!r}] is gone. Read the slide again."
+            )
+        return counts, False
+    earlier = read_counts(adata, UNCORRECTED)
+    # A correction keeps each gene's total. Concatenation drops `uns`, so this is the surer sign of one.
+    same_totals = np.array_equal(*(np.ones(adata.n_obs) @ table for table in (counts, earlier)))
+    if not (same_totals or (is_corrected(adata, layer) and adata.n_obs < adata.uns[KEY]["slides"]["n_spots"].sum())):
+        raise ValueError(
+            f"layers[{UNCORRECTED!r}] holds other counts than these, and would be overwritten. Rename it first."
+        )
+    return earlier, True
+
+
+def read_lattice(adata: AnnData, layout: Layout, tissue: np.ndarray, rows: np.ndarray) -> Lattice:
+    indices = None
+    if {"array_col", "array_row"} <= set(adata.obs):
+        indices = adata.obs[["array_col", "array_row"]].iloc[rows].astype(float).to_numpy()
+    known = indices is not None and np.isfinite(indices).all()
+    return Lattice.of(layout.positions[rows, :2], tissue[rows], indices if known else None)
+
+
+def bleed_result(
+    adata: AnnData, slides: dict[str, np.ndarray], fits: dict[str, Correction], params: dict[str, Any]
+) -> results.Result:
+    contamination, background = np.full(adata.n_obs, np.nan), np.full((adata.n_vars, len(slides)), np.nan)
+    summary = pd.DataFrame({"n_spots": [len(rows) for rows in slides.values()]}, pd.Index(slides, name="slide"))
+    for name, fit in fits.items():
+        contamination[slides[name]], background[:, list(slides).index(name)] = fit.contamination, fit.background
+        x, y = fit.drift
+        values = {"share": fit.share, "background_share": fit.bleed.background, "drift_x": x, "drift_y": y}
+        summary.loc[name, [*values, "direction"]] = [*values.values(), np.degrees(np.arctan2(y, x))]
+    curves = pd.concat([_curves(fit).assign(slide=name) for name, fit in fits.items()], ignore_index=True)
+    uns = {"slides": summary, "curves": curves.astype(dict.fromkeys(["slide", "side", "medium"], "category"))}
+    uns["share"] = float(
+        np.average([fit.share for fit in fits.values()], weights=[fit.counts.sum() + 1 for fit in fits.values()])
+    )
+    slots = {
+        "obs/bleed_contamination": contamination,
+        "varm/bleed_background": names.frame(background, adata.var_names, slides),
+    }
+    return results.Result(TOOL, params, uns, slots)
+
+
+def _curves(fit: Correction) -> pd.DataFrame:
+    """The eight curves ζ, at each step of the array."""
+    lattice, parts = fit.bleed.spread.paths.lattice, []
+    for number, side in enumerate(lattice.side_names()):
+        axis, direction = divmod(number, 2)
+        n_steps = lattice.shape[1 - axis]
+        for medium, name in enumerate(["outside", "tissue"]):
+            logs = np.log(fit.bleed.spread.decays[axis, direction, medium, : n_steps - 1], dtype=float)
+            columns = {
+                "distance": np.arange(n_steps) * lattice.step_lengths[axis],
+                "log_weight": np.r_[0, logs.cumsum()],
+            }
+            parts.append(pd.DataFrame({"side": side, "medium": name} | columns))
+    return pd.concat(parts)
+
+
+def store_counts(adata: AnnData, layer: str | None, corrected: sparse.csr_array, *, keep_input: bool) -> None:
+    if keep_input:
+        adata.layers[UNCORRECTED] = adata.X if layer is None else adata.layers[layer]
+    # A spot may gain reads, so a narrow type could overflow.
+    kind = adata.layers[UNCORRECTED].dtype
+    matrix = sparse.csr_matrix(corrected, dtype=kind if kind.itemsize >= 4 else np.int32)
+    if layer is None:
+        adata.X = matrix
+    else:
+        adata.layers[layer] = matrix

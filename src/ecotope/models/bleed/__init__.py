@@ -1,0 +1,1 @@
+"""BayesTME's anisotropic bleed correction (Zhang et al. 2023)."""
