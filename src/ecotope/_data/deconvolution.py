@@ -116,12 +116,19 @@ class Deconvolution:
         return recorded_layout(self.data, self.table_key, self.entry["params"]).subset(self.rows)
 
     @cached_property
-    def own_cells(self) -> np.ndarray:
-        """The cells that each spot's reads amount to, before they are made whole or smoothed."""
-        depths = self.entry["slides"]["depth"].to_numpy()
-        if len(depths) > 1:
-            depths = self.entry["slides"]["depth"][self.layout.images.categories].to_numpy()[self.layout.images.codes]
-        return self.by_spot("reads") / self.entry["types"]["reads_per_cell"].to_numpy() / depths[:, None]
+    def reads_per_cell(self) -> np.ndarray:
+        """Spots × types: β at the depth of the spot's slide."""
+        depths, images = self.entry["slides"]["depth"], self.layout.images
+        depths = depths[images.categories] if len(depths) > 1 else depths
+        return np.outer(depths.to_numpy()[images.codes], self.entry["types"]["reads_per_cell"])
+
+    @cached_property
+    def presence(self) -> np.ndarray:
+        """The probability of at least one cell. A point estimate's counts stand in for it."""
+        if self.entry["params"]["method"] != "mcmc":
+            return self.by_spot("counts").clip(0, 1)
+        draws = self.by_spot("draws")
+        return np.count_nonzero(draws, axis=1) / draws.shape[1]
 
     @cached_property
     def graph(self) -> Graph:

@@ -4,6 +4,7 @@ from ecotope.get._community_composition import community_composition
 from ecotope.get._deconvolution import credible_intervals, deconvolution, expression, goodness_of_fit, presence
 from ecotope.get._marker_genes import marker_genes
 from ecotope.get._obs import to_obs
+from ecotope.get._program_genes import program_genes
 from ecotope.get._rename import rename_topics, rename_types
 from ecotope.get._topic_content import topic_content
 from ecotope.get._topic_shares import topic_shares
@@ -17,6 +18,7 @@ __all__ = [
     "goodness_of_fit",
     "marker_genes",
     "presence",
+    "program_genes",
     "rename_topics",
     "rename_types",
     "to_obs",

@@ -65,7 +65,8 @@ def presence(
     With `fdr`, true or false instead: the calls of presence that keep that false discovery rate within each type.
     """
     fitted = Deconvolution(data, table_key, deconv_key)
-    probability = fitted.table(np.count_nonzero(draws := fitted.by_spot("draws"), axis=1) / draws.shape[1])
+    fitted.slot("obsm", "draws")  # A point estimate has no probabilities to give.
+    probability = fitted.table(fitted.presence)
     if fdr is None:
         return probability
     return probability.apply(lambda column: discoveries(column.to_numpy(), checks.positive("fdr", fdr, below=1)))

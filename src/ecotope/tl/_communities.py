@@ -35,7 +35,7 @@ def communities(
     results.claim(adata, key_added, "tl.communities", key_added)
     if n_communities is not None:
         checks.whole("n_communities", n_communities, 1, min(graph.n_nodes, 200))
-    own, counts = fitted.own_cells, fitted.by_spot("counts").astype(float)
+    own, counts = fitted.by_spot("reads") / fitted.reads_per_cell, fitted.by_spot("counts").astype(float)
     sampled = fitted.entry["params"]["method"] == "mcmc"
     smooth = fitted.by_spot("psi") if sampled else graph.smooth(own / own.sum(axis=1, keepdims=True))
     bridges = nearest_graph(fitted.layout.positions, fitted.layout.images.codes, 10)

@@ -6,7 +6,7 @@ Column 0 of θ is for the number of cells, out of the cap. Column k > 0 is for t
 import numpy as np
 from numpy import float32
 
-from ecotope.models import fastmath
+from ecotope.models import fastmath, gaussian
 from ecotope.models.jit import helper, kernel
 
 
@@ -74,11 +74,7 @@ def update_logits(
     n_sweeps: int,
     rng: np.random.Generator,
 ) -> None:
-    """Metropolis sweeps over θ, given each edge's precision and a Normal term that tethers each column to `centre`.
-
-    Each proposal is a step in a Gaussian approximation to the conditional. Where neighbours are fused, it lands on
-    the far side of the mode: that over-relaxation moves whole patches much sooner than independent draws would.
-    """
+    """Metropolis sweeps over θ, given each edge's precision and a Normal term that tethers columns to `centre`."""
     starts, neighbours, edges = links
     n_types = logits.shape[1]
     pull = np.empty(n_types, float32)
@@ -104,13 +100,8 @@ def update_logits(
                 mean = pull[k] / prior
                 p = float32(1) / (float32(1) + fastmath.exp(-mean))
                 curve = max(trials * p * (1 - p), hits * (trials - hits) / (trials + 1))
-                mode = mean + (hits - trials * p) / (prior + curve)
-                rho = -0.85 if prior > 3 * curve + 2 else 0.5
-                noise = rng.standard_normal() * np.sqrt((1 - rho * rho) / (prior + curve))
-                new = float32(mode + rho * (old - mode) + noise)
-                gain = hits * (new - old) - trials * (_softplus(new) - _softplus(old))
-                gain += (new - old) * ((prior + curve) * ((new + old) / 2 - mode) - prior * ((new + old) / 2 - mean))
-                if gain > -rng.standard_exponential():
+                new, slack = gaussian.propose_node(old, mean, prior, hits - trials * p, curve, rng)
+                if slack + hits * (new - old) - trials * (_softplus(float32(new)) - _softplus(old)) > 0:
                     logits[i, k] = new
 
 

@@ -12,6 +12,22 @@ from ecotope.models.horseshoe import Ladder
 
 # Bounds on the variance of a difference in θ between neighbours.
 LOWEST_VARIANCE, HIGHEST_VARIANCE = 0.005, 30.0
+# κ: the reads of a type's cells vary as a Gamma with this shape.
+SIZE_SHAPE = 2.5
+# The precision of the proper Normal term on the logit of a spot's cells, and on those of their types.
+_DENSITY_TETHER, _SHARE_TETHER = 3.0, 0.02
+
+
+def _background(cells_per_spot: float, n_types: int) -> float:
+    """The Gamma shape of a type's activity where it has no whole cell: fragments and ambient RNA."""
+    return float(np.clip(0.1 * SIZE_SHAPE * cells_per_spot / n_types, 0.05, 0.3))
+
+
+def activity_prior(
+    counts: np.ndarray, reads_per_cell: np.ndarray, cells_per_spot: float, n_spots: np.ndarray | int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The Gamma shape and rate of the activities of `counts` cells, which lie in `n_spots` spots."""
+    return SIZE_SHAPE * counts + n_spots * _background(cells_per_spot, counts.shape[1]), SIZE_SHAPE / reads_per_cell
 
 
 @dataclass(frozen=True)
@@ -24,9 +40,6 @@ class CellPrior:
     reads_per_cell: np.ndarray  #: The mean of each β's Gamma prior.
     reads_shape: float  #: Its shape.
     nuclei: np.ndarray | None = None  #: NaN where they were not counted.
-    size_shape: float = 2.5  #: κ: the reads of a type's cells vary as a Gamma with this shape.
-    density_tether: float = 3.0
-    share_tether: float = 0.02
 
     @property
     def n_types(self) -> int:
@@ -38,8 +51,7 @@ class CellPrior:
 
     @cached_property
     def background(self) -> float:
-        """The Gamma shape of a type's activity where it has no whole cell: fragments and ambient RNA."""
-        return float(np.clip(0.1 * self.size_shape * self.cells_per_spot / self.n_types, 0.05, 0.3))
+        return _background(self.cells_per_spot, self.n_types)
 
     @cached_property
     def edge_dimensions(self) -> float:
@@ -56,7 +68,7 @@ class CellPrior:
         """The centre and precision of the proper Normal term on each column of θ."""
         density = np.log(self.cells_per_spot / max(self.max_cells - self.cells_per_spot, 0.5))
         centre = np.r_[density, -np.log(np.arange(self.n_types - 1, 0, -1))]
-        return centre.astype(np.float32), np.r_[self.density_tether, [self.share_tether] * (self.n_types - 1)].astype(
+        return centre.astype(np.float32), np.r_[_DENSITY_TETHER, [_SHARE_TETHER] * (self.n_types - 1)].astype(
             np.float32
         )
 
@@ -64,7 +76,7 @@ class CellPrior:
     def costs(self) -> np.ndarray:
         """(Types + 1) × counts: the terms of −log p(d, activity) that are not linear in d."""
         counts = np.arange(self.max_cells + 1)
-        own = gammaln(self.size_shape * counts + self.background)
+        own = gammaln(SIZE_SHAPE * counts + self.background)
         return gammaln(counts + 1) + np.outer(np.arange(self.n_types + 1) < self.n_types, own)
 
     @cached_property
@@ -96,8 +108,7 @@ class Cells:
 
     def activity_prior(self) -> tuple[np.ndarray, np.ndarray]:
         """The Gamma shape and rate of each activity."""
-        prior = self.prior
-        return prior.size_shape * self.counts[:, :-1] + prior.background, prior.size_shape / self._scale()
+        return activity_prior(self.counts[:, :-1], self._scale(), self.prior.cells_per_spot)
 
     def type_probabilities(self) -> np.ndarray:
         """ψ."""
@@ -108,9 +119,7 @@ class Cells:
         prior, log_activity = self.prior, np.log(activity)
         for _ in range(n_rounds):
             slopes = cell_kernels.log_probabilities(self.logits)
-            slopes[:, :-1] += prior.size_shape * (
-                log_activity + np.log(prior.size_shape / self._scale(), dtype=np.float32)
-            )
+            slopes[:, :-1] += SIZE_SHAPE * (log_activity + np.log(SIZE_SHAPE / self._scale(), dtype=np.float32))
             cell_kernels.update_cells(self.counts, slopes, prior.costs, prior.counted, rng)
             self.update_scales(activity, rng)
             squares = cell_kernels.squared_differences(self.logits, prior.graph.edges)
@@ -121,7 +130,7 @@ class Cells:
         """β is generalised inverse Gaussian: a Metropolis step in log β. Slides' depths are conjugate."""
         prior, beta = self.prior, self.reads_per_cell
         cells, reads, n_spots = cell_kernels.slide_sums(self.counts, activity, prior.slides, len(self.depths))
-        shapes, reads = prior.size_shape * cells + prior.background * n_spots[:, None], prior.size_shape * reads
+        shapes, reads = SIZE_SHAPE * cells + prior.background * n_spots[:, None], SIZE_SHAPE * reads
         shape, inverse = shapes.sum(axis=0), (1 / self.depths) @ reads
         step = 2 * rng.standard_normal(len(beta)) / np.sqrt(shape + prior.reads_shape)
         gain = (prior.reads_shape - shape) * step - inverse / beta * np.expm1(-step)

@@ -11,7 +11,7 @@ So one kernel serves both, on the rows of the counts and on those of their trans
 import numpy as np
 from numpy import float32, uint64
 
-from ecotope.models import fastmath, simd
+from ecotope.models import fastmath, gaussian, simd
 from ecotope.models.jit import helper, kernel
 
 Counts = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -95,31 +95,12 @@ def _derivatives(
 @helper
 def _newton(system: np.ndarray, x: np.ndarray, shape: np.ndarray, rate: np.ndarray) -> float:
     """Turn `_derivatives` into the Cholesky factor L of the curvature, above the Newton step. Returns log det L."""
-    n, determinant = len(x), 1.0
+    n = len(x)
     for k in range(n):
         pull = x[k] * rate[k] - system[n, k]
         system[k, k] = system[k, k] * (1 + 1e-6) + max(shape[k], pull, 0.1)
         system[n, k] = shape[k] - pull
-    for k in range(n):
-        for row in range(k, n + 1):
-            for j in range(k):
-                system[row, k] -= system[row, j] * system[k, j]
-        pivot = np.sqrt(max(system[k, k], 1e-3))
-        for row in range(k + 1, n + 1):
-            system[row, k] /= pivot
-        system[k, k] = pivot
-        determinant *= pivot
-    _solve_upper(system, system[n])
-    return np.log(determinant)
-
-
-@helper
-def _solve_upper(factor: np.ndarray, vector: np.ndarray) -> None:
-    """Overwrite `vector` with L⁻ᵀ vector."""
-    for k in range(len(vector) - 1, -1, -1):
-        vector[k] /= factor[k, k]
-        for j in range(k):
-            vector[j] -= factor[k, j] * vector[k]
+    return gaussian.factor_and_solve(system, n)
 
 
 @helper
@@ -143,11 +124,8 @@ def _propose(
     proposal: np.ndarray,
 ) -> float:
     """Fill `move` (in log x) and `proposal`. Returns the change in the Gamma terms, less the proposal's exponent."""
-    drift, spread, log_ratio = _drift(system, share), np.sqrt(share * (2 - share)), 0.0
-    for k in range(len(x)):
-        move[k] = rng.standard_normal()
-        log_ratio += move[k] ** 2 / 2
-    _solve_upper(system, move)
+    drift, spread = _drift(system, share), np.sqrt(share * (2 - share))
+    log_ratio = gaussian.draw_noise(system, move, len(x), rng) / 2
     for k in range(len(x)):
         move[k] = drift * system[len(x), k] + spread * move[k]
         proposal[k] = x[k] * np.exp(move[k])
@@ -159,14 +137,11 @@ def _propose(
 
 @helper
 def _log_way_back(system: np.ndarray, share: float, move: np.ndarray) -> float:
-    """The exponent of the density of proposing to undo `move`."""
-    drift, squares = _drift(system, share), 0.0
+    """The exponent of the density of proposing to undo `move`, which is overwritten."""
+    drift = _drift(system, share)
     for k in range(len(move)):
-        whitened = 0.0
-        for j in range(k, len(move)):
-            whitened += system[j, k] * (move[j] + drift * system[len(move), j])
-        squares += whitened * whitened
-    return -squares / (2 * share * (2 - share))
+        move[k] += drift * system[len(move), k]
+    return -gaussian.squared_length(system, move, len(move)) / (2 * share * (2 - share))
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""BayesTME's spatial transcriptional programs (Zhang et al. 2023)."""
