@@ -73,3 +73,11 @@ def take(counts: sparse.csr_array, rows: np.ndarray, columns: np.ndarray | None 
     """The rows and columns of boolean masks."""
     counts = counts if rows.all() else counts[rows]
     return counts if columns is None or columns.all() else counts[:, columns]
+
+
+def gene_counts(adata: AnnData, layer: str | None, gene: str | None) -> np.ndarray:
+    """Each row's reads of one gene, or of all."""
+    if gene is not None and gene not in adata.var_names:
+        raise KeyError(f"There is no gene {gene!r}. Genes are named like {listing(adata.var_names[:4])}.")
+    matrix = _in_memory(adata.X if layer is None else container.slot(adata, "layers", layer, "layer"))
+    return np.asarray(matrix @ (np.ones(adata.n_vars) if gene is None else 1.0 * (adata.var_names == gene))).ravel()

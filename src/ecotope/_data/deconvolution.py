@@ -91,7 +91,7 @@ class Deconvolution:
     def slot(self, where: str, name: str) -> Any:
         if f"{where}/{self.key}_{name}" not in self.entry["slots"]:
             raise ValueError(
-                f"This needs a posterior, but {self.key!r} is a point estimate. Run `ecotope.tl.deconvolve` with `method='mcmc'`."
+                f"This needs a posterior, but {self.key!r} is a point estimate. Deconvolve with `method='mcmc'`."
             )
         return results.read(self.adata, f"{where}/{self.key}_{name}")
 

@@ -1,5 +1,6 @@
 """The elements of a SpatialData that a table annotates."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -82,3 +83,21 @@ def centroids(sdata: Any, adata: AnnData, coordinate_system: str | None) -> np.n
         parts.append(centres.iloc[found].set_axis(rows))
     joined = pd.concat(parts).sort_index()
     return joined[[axis for axis in "xyz" if axis in joined]].fillna({"z": 0}).to_numpy(float)
+
+
+def gives_positions(adata: AnnData, spatial_key: str, coordinate_system: str | None) -> bool:
+    """Whether positions come from the elements, and not from the table."""
+    wanted = coordinate_system is not None or (spatial_key == "spatial" and spatial_key not in adata.obsm)
+    return wanted and region_key(adata) is not None
+
+
+def transformations_of(sdata: Any, adata: AnnData, row: int, params: dict[str, Any]) -> dict[str, Any] | None:
+    """What places the positions of a row's image. A table's own positions are in its element's intrinsic system."""
+    from spatialdata.transformations import Identity
+
+    if region_key(adata) is None:
+        return None
+    name = _regions(adata)[row]
+    if gives_positions(adata, params["spatial_key"], params["coordinate_system"]):
+        return {systems(sdata, adata, params["coordinate_system"])[name]: Identity()}
+    return deepcopy(_transformations(sdata, name)) or None

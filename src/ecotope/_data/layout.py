@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from ecotope._data import container, elements
 from ecotope._data.container import Data
+from ecotope.models.graph import members
 
 _IMAGE_WORDS = re.compile(
     r"image|img|sample|library|slide|slice|section|batch|patient|donor|subject|specimen|orig.ident"
@@ -40,9 +41,7 @@ class Layout:
 
     def by_image(self) -> dict[str, np.ndarray]:
         """Each image's row numbers."""
-        codes, names = self.images.codes, self.images.categories
-        ends = np.bincount(codes, minlength=len(names)).cumsum()
-        return dict(zip(names, np.split(np.argsort(codes, kind="stable"), ends[:-1]), strict=True))
+        return dict(zip(self.images.categories, members(self.images.codes), strict=True))
 
 
 def read_layout(
@@ -56,10 +55,12 @@ def read_layout(
 ) -> Layout:
     """Positions from the table, or else from the elements that it annotates. Images are never pooled in silence."""
     adata = container.table(data, table_key)
+    if not adata.n_obs:
+        raise ValueError("The table has no rows.")
     annotates = adata is not data and elements.region_key(adata) is not None
     if coordinate_system is not None and not annotates:
         raise ValueError("`coordinate_system` needs a SpatialData whose table annotates shapes, points or labels.")
-    if annotates and (coordinate_system is not None or (spatial_key == "spatial" and spatial_key not in adata.obsm)):
+    if annotates and elements.gives_positions(adata, spatial_key, coordinate_system):
         positions = elements.centroids(data, adata, coordinate_system)
     else:
         positions = _positions(adata, spatial_key)

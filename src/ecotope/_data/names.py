@@ -2,7 +2,7 @@
 
 import colorsys
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
@@ -26,6 +26,11 @@ def to_column(name: str) -> str:
     return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
 
 
+def to_key(name: str) -> str:
+    """A name as part of an obs column or a key. What SpatialData forbids there is spelled `.<hex>.`."""
+    return re.sub(r"[^A-Za-z0-9_-]", lambda match: f".{ord(match[0]):x}.", name)
+
+
 def frame(values: np.ndarray, index: Any, names: Iterable[str]) -> pd.DataFrame:
     """A table to store, with a column for each name."""
     return pd.DataFrame(values, index=index, columns=[to_column(name) for name in names], copy=False)
@@ -42,5 +47,5 @@ def palette(n: int) -> list[str]:
     return _PALETTE[:n] + ["#" + bytes(round(255 * c) for c in rgb).hex() for rgb in extra]
 
 
-def categorical(codes: np.ndarray, names: Sequence[str]) -> pd.Categorical:
+def categorical(codes: np.ndarray, names: Iterable[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, list(names))

@@ -16,7 +16,7 @@ from ecotope._data import names
 from ecotope._data.messages import listing, logger
 
 FORMAT_VERSION = 1
-_OUR_LABEL = re.compile(r"(topic|type|community)_\d+(_\d+)?")
+_OUR_LABEL = re.compile(r"(topic|type|community|structure)_\d+")
 
 
 @dataclass
@@ -35,7 +35,7 @@ def is_ours(entry: Any) -> bool:
 
 def claim(adata: AnnData, key: str, tool: str, *columns: str) -> None:
     """Check, before a fit, that its result can be saved and would overwrite nothing of the user's own."""
-    if not isinstance(key, str) or not re.fullmatch(r"[A-Za-z0-9][\w.-]*", key):
+    if not isinstance(key, str) or not re.fullmatch(r"(?!__)[\w.-]*\w[\w.-]*", key):
         raise ValueError(f"`key_added` may hold only letters, digits and '_-.', so that it saves; got {key!r}.")
     if adata.is_view and adata.isbacked:
         raise ValueError("A subset of a backed file cannot hold results. Call `.to_memory()` on it first.")
@@ -52,13 +52,16 @@ def claim(adata: AnnData, key: str, tool: str, *columns: str) -> None:
             raise ValueError(f"obs[{column!r}] would be overwritten. Choose another `key_added`, or delete it first.")
 
 
-def store(adata: AnnData, key: str, result: Result) -> None:
-    """Replace the result under `key`, and drop everything derived from the old one."""
+def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
+    """Replace the result under `key`, and drop everything derived from the old one, also from the SpatialData `data`."""
     if adata.is_view:
         adata.obs = adata.obs.copy()  # anndata's way of turning a view into an object of its own.
     if stale := [name for name in derived(adata, key) if name != result.source]:
         logger.warning("Removed %s, derived from the previous %r.", listing(stale, 50), key)
     for name in (*stale, key):
+        for element in adata.uns.get(name, {}).get("shapes", ()):
+            if element in getattr(data, "shapes", ()):
+                del data.shapes[element]
         _remove(adata, name)
     for path, value in result.slots.items():
         where, name = path.split("/")
@@ -110,25 +113,40 @@ def derived(adata: AnnData, key: str) -> list[str]:
     return found[1:]
 
 
-def entry(adata: AnnData, key: str, *tools: str) -> dict[str, Any]:
+def entry(adata: AnnData, key: str, tool: str) -> dict[str, Any]:
     """The `uns` entry of a result, or an error that says what to run."""
     found = adata.uns.get(key)
-    if not is_ours(found) or found["tool"] not in tools:
-        others = keys(adata, *tools)
+    if not is_ours(found) or found["tool"] != tool:
+        others = keys(adata, tool)
         hint = f", or pass one of the keys {listing(others)}" if others else ""
-        raise KeyError(f"There is no result under {key!r}. Run `ecotope.{tools[0]}` first{hint}.")
+        raise KeyError(f"There is no result under {key!r}. Run `ecotope.{tool}` first{hint}.")
     if found["format_version"] > FORMAT_VERSION:
         raise ValueError(f"uns[{key!r}] was written by a newer ecotope. Upgrade ecotope to read it.")
     return found
 
 
-def keys(adata: AnnData, *tools: str) -> list[str]:
-    return [key for key, found in adata.uns.items() if is_ours(found) and found["tool"] in tools]
+def keys(adata: AnnData, tool: str) -> list[str]:
+    return [key for key, found in adata.uns.items() if is_ours(found) and found["tool"] == tool]
 
 
-def owner(adata: AnnData, column: str) -> str | None:
-    """The key of the result that wrote an obs column."""
-    return next((k for k, e in adata.uns.items() if is_ours(e) and f"obs/{column}" in _paths(e)), None)
+def key_for(key: str, suffix: str) -> str:
+    """The name of a tool's result for the obs column `key`, which may have any characters."""
+    return names.to_key(str(key)) + suffix
+
+
+def entry_for(adata: AnnData, key: str | None, tool: str) -> dict[str, Any]:
+    """The entry of a tool that keeps a result for each `key`. With only one, `key` may be left out."""
+    found = {adata.uns[name]["params"]["key"]: name for name in keys(adata, tool)}
+    if key in found or (key is None and len(found) == 1):
+        return entry(adata, found[key or next(iter(found))], tool)
+    if found:
+        raise KeyError(f"Choose a `key` among {listing(found)}, or run `ecotope.{tool}` for another.")
+    raise KeyError(f"There is no such result. Run `ecotope.{tool}` first.")
+
+
+def owner(adata: AnnData, column: str, where: str = "obs") -> str | None:
+    """The key of the result that wrote an obs column, or another slot."""
+    return next((k for k, e in adata.uns.items() if is_ours(e) and f"{where}/{column}" in _paths(e)), None)
 
 
 def read(adata: AnnData, path: str) -> Any:
@@ -144,7 +162,7 @@ def colors(adata: AnnData, column: str) -> dict[str, str]:
     """Each label's colour. Subsetting drops labels, so those come from the result's own list."""
     found = adata.uns.get(owner(adata, column) or "", {})
     out = dict(zip(found.get("names", ()), found.get("colors", ()), strict=False))
-    present = [str(label) for label in pd.Categorical(adata.obs[column]).categories]
+    present = [str(label) for label in pd.Categorical(adata.obs.get(column, [])).categories]
     chosen = adata.uns.get(f"{column}_colors", ())
     if len(chosen) == len(present):
         return out | dict(zip(present, chosen, strict=True))

@@ -15,10 +15,13 @@ from ecotope.cli._output import Output
 if TYPE_CHECKING:
     from ecotope.cli._report import Report
 
-_TABLES = {"topics": ("cells", "content", "shares", "selection")}
+_TABLES = {
+    "topics": ("cells", "content", "shares", "selection"),
+    "deconvolve": ("spots", "expression", "communities", "markers", "programs", "selection"),
+}
 _INPUT = click.Path(exists=True, path_type=Path)
 # Messages name Python's arguments. These have a flag of another name.
-_FLAGS = {"cluster_key": "cell_type", "library_key": "image", "rng": "seed"}
+_FLAGS = {"cluster_key": "cell_type", "library_key": "image", "rng": "seed", "with_bleed": "bleed"}
 
 
 class _OneLineError(click.ClickException):
@@ -117,7 +120,7 @@ def main() -> None:
 @_shared_options
 @click.option("--cell-type", "--cluster-key", "cell_type", help="The column of cell types.")
 @click.option("--region-radius", type=float, help="Half a region's side.  [default: from the density of cells]")
-@click.option("--length-scale", type=float, help="The decay of a region's pull.  [default: 0.4 radii]")
+@click.option("--length-scale", type=float, help="The decay of a region's pull.  [default: 0.35 radii]")
 @click.option("--labels", multiple=True, type=_INPUT, help="A table of cell ids and types; once for each INPUT.")
 @click.option("--x", help="The table's column of x, if it is not recognised.")
 @click.option("--y", help="The table's column of y.")
@@ -147,10 +150,52 @@ def topics(inputs: tuple[Path, ...], out: Path, overwrite: bool, **options: Any)
 
 
 @main.command()
+@click.argument("source", metavar="INPUT", type=_INPUT)
+@click.option(
+    "-k", "--n-types", type=_count_or_auto, metavar="K|auto", help="Types to find.  [default: auto, or the reference's]"
+)
+@_shared_options
+@click.option("--reference", type=_INPUT, help="Labelled cells (.h5ad), or a genes × types table of mean counts.")
+@click.option("--reference-key", help="The column of cell types in the reference's cells.")
+@click.option("--reference-layer", help="The layer with the reference's raw counts.")
+@click.option("--markers", type=_INPUT, help="A table with the columns cell_type and gene.")
+@click.option("--layer", help="The layer with raw counts.  [default: X]")
+@click.option(
+    "--bleed/--no-bleed", "with_bleed", default=True, help="Correct bleed where it can be learnt.  [default: bleed]"
+)
+@click.option("--programs/--no-programs", default=True, help="Look for spatial programs.  [default: programs]")
+@click.option(
+    "--method", type=click.Choice(["mcmc", "point"]), help="A posterior, or a fast point estimate.  [default: mcmc]"
+)
+@click.option("--smoothing", type=float, help="The variance of the spatial prior; larger smooths less.")
+@click.option("--cells-per-spot", type=float, help="The mean number of cells in a spot.")
+@click.option("--nuclei-key", help="The column of nuclei counts.")
+@click.option("--n-communities", type=int, help="Communities to find.  [default: from the data]")
+@click.option("--bin-size", type=int, default=16, show_default=True, help="The side of Visium HD bins, in µm.")
+def deconvolve(source: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    """Find cell types, markers, communities and programs in spots.
+
+    INPUT is a Space Ranger folder, an .h5ad with raw counts, or a SpatialData store.
+
+    \b
+    Example:
+      ecotope deconvolve sample/outs -k 6 -o results
+    """
+
+    def work() -> "Report":
+        from ecotope.cli import _deconvolve_job, _inputs
+
+        data, rest = _inputs.read_spots(source, _inputs.given(options))
+        return _deconvolve_job.run(data, **rest)
+
+    _run("deconvolve", work, [source, *filter(None, [options["reference"], options["markers"]])], out, overwrite)
+
+
+@main.command()
 @click.option("-o", "--out", type=click.Path(path_type=Path), default="demo", show_default=True, help="A folder.")
 @click.option("--overwrite", is_flag=True, help="Replace earlier results.")
 def demo(out: Path, overwrite: bool) -> None:
-    """Simulate a tumour section and analyse it."""
+    """Simulate a tumour section and a slide of spots, and analyse both."""
 
     def cells() -> "Report":
         from ecotope import datasets
@@ -158,4 +203,11 @@ def demo(out: Path, overwrite: bool) -> None:
 
         return _topics_job.run(datasets.simulate_cells(30_000), None, n_topics=4)
 
+    def spots() -> "Report":
+        from ecotope import datasets
+        from ecotope.cli import _deconvolve_job
+
+        return _deconvolve_job.run(datasets.simulate_spots(48, n_programs=2, bleed=0.25), n_types=4)
+
     _run("topics", cells, [], out, overwrite)
+    _run("deconvolve", spots, [], out, overwrite)

@@ -54,3 +54,19 @@ def read_cells(paths: Sequence[Path], options: dict[str, Any]) -> tuple[Data, di
     if for_tables:
         raise ValueError(f"`{next(iter(for_tables))}` applies to tables, not to {paths[0].name}.")
     return read_container(paths[0]), options | {"cluster_key": cell_type, "library_key": image}
+
+
+def read_spots(path: Path, options: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
+    """The spots, and the options that are left for the job."""
+    if "reference" in options and "markers" in options:
+        raise ValueError("Give `reference` or `markers`, not both.")
+    if (reference := options.get("reference")) is not None:
+        options["reference"] = read_container(reference) if is_container(reference) else io.read_profiles(reference)
+    if "markers" in options:
+        options["reference"] = io.read_markers(options.pop("markers"))
+    if "reference" not in options:
+        options.setdefault("n_types", "auto")
+    options["library_key"], bin_size = options.pop("image", None), options.pop("bin_size")
+    if not (is_container(path) or path.is_dir()):
+        raise ValueError(f"{path.name} is not an .h5ad file, a SpatialData store or a Space Ranger folder.")
+    return read_container(path) if is_container(path) else io.read_visium(path, bin_size=bin_size), options

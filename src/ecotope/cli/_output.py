@@ -31,7 +31,10 @@ class Output:
         """Fail now, not after the fit."""
         for target in (self.folder / f"{self.stem}{part}" for part in parts):
             for source in inputs:
-                in_store = source.suffix == ".zarr" and source.resolve() in target.resolve().parents
+                in_store = (
+                    any((source / name).exists() for name in ("zarr.json", ".zgroup"))
+                    and source.resolve() in target.resolve().parents
+                )
                 if in_store or (target.exists() and target.samefile(source)):
                     raise ValueError(f"The output would overwrite the input {source}. Choose another -o.")
             if target.exists() and not overwrite:

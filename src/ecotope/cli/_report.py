@@ -15,6 +15,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ecotope._data import container
+from ecotope._data.container import Data
+from ecotope._data.layout import recorded_layout
 from ecotope.cli._output import Output, write_csv
 
 _MAX_ROWS = 60
@@ -40,6 +43,13 @@ class Report:
     tables: dict[str, pd.DataFrame]
     settings: Mapping[str, Any]
     notes: list[str] = field(default_factory=list)
+
+
+def row_table(data: Data, table_key: str | None, params: Mapping[str, Any], columns: list[str]) -> pd.DataFrame:
+    """Each row's position and image, and those of the obs `columns` that exist."""
+    adata, layout = container.table(data, table_key), recorded_layout(data, table_key, params)
+    where = dict(zip("xyz", layout.positions.T, strict=False)) | {"image": layout.images}
+    return pd.DataFrame(where | {name: adata.obs[name].array for name in columns if name in adata.obs}, adata.obs_names)
 
 
 def save(report: Report, output: Output, parts: Sequence[str]) -> None:

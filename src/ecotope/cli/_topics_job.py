@@ -8,27 +8,19 @@ import pandas as pd
 from ecotope import get, pl, tl
 from ecotope._data import container, results
 from ecotope._data.container import Data
-from ecotope._data.layout import recorded_layout
-from ecotope.cli._report import Report, Section
+from ecotope.cli._report import Report, Section, row_table
 
 
 def run(data: Data, table_key: str | None, **options: Any) -> Report:
     tl.topics(data, table_key=table_key, **options)
     adata, on = container.table(data, table_key), {"data": data, "table_key": table_key}
     entry = results.entry(adata, "topic", "tl.topics")
-    layout = recorded_layout(data, table_key, entry["params"])
     content, shares = get.topic_content(**on), get.topic_shares(**on)
     leading = [", ".join(f"{t} {s:.0%}" for t, s in content[topic].nlargest(3).items()) for topic in content]
-    cells = pd.concat(
-        [
-            pd.DataFrame(
-                dict(zip("xyz", layout.positions.T, strict=False)) | {"image": layout.images}, adata.obs_names
-            ),
-            adata.obs.filter(["cell_id", entry["params"]["cluster_key"], "topic", "topic_domain"]),
-            results.read(adata, "obsm/topic_posterior"),
-        ],
-        axis=1,
+    cells = row_table(
+        data, table_key, entry["params"], ["cell_id", entry["params"]["cluster_key"], "topic", "topic_domain"]
     )
+    cells = pd.concat([cells, results.read(adata, "obsm/topic_posterior")], axis=1)
     sections = [
         Section("Map", "Each cell's most probable topic.", [partial(pl.topics, **on)]),
         Section(
@@ -54,4 +46,7 @@ def run(data: Data, table_key: str | None, **options: Any) -> Report:
     n_images = f"{len(shares):,} image" + "s" * (len(shares) > 1)
     summary = f"{content.shape[1]} topics in {adata.n_obs:,} cells of {len(content)} types, from {n_images}."
     tables = {"cells": cells.rename_axis("cell"), "content": content, "shares": shares}
+    if options["n_topics"] == "auto":
+        tables["selection"], text = adata.uns["topic_selection"]["scores"], "How well each predicts held-out cells."
+        sections.append(Section("Number of topics", text, [partial(pl.topic_selection, **on)], tables["selection"]))
     return Report("Spatial topics", summary, adata, sections, tables, entry["params"])

@@ -1,17 +1,21 @@
 """Results as tidy tables."""
 
+from ecotope.get._cohort import comparison, sample_shares, sample_specificity
 from ecotope.get._community_composition import community_composition
 from ecotope.get._deconvolution import credible_intervals, deconvolution, expression, goodness_of_fit, presence
 from ecotope.get._marker_genes import marker_genes
 from ecotope.get._obs import to_obs
 from ecotope.get._program_genes import program_genes
 from ecotope.get._rename import rename_topics, rename_types
+from ecotope.get._structures import structures
 from ecotope.get._topic_content import topic_content
+from ecotope.get._topic_makeup import topic_makeup
 from ecotope.get._topic_shares import topic_shares
 from ecotope.get._type_reads import type_reads
 
 __all__ = [
     "community_composition",
+    "comparison",
     "credible_intervals",
     "deconvolution",
     "expression",
@@ -21,8 +25,12 @@ __all__ = [
     "program_genes",
     "rename_topics",
     "rename_types",
+    "sample_shares",
+    "sample_specificity",
+    "structures",
     "to_obs",
     "topic_content",
+    "topic_makeup",
     "topic_shares",
     "type_reads",
 ]

@@ -4,7 +4,7 @@ from ecotope._data import container, results
 from ecotope._data.container import Data
 from ecotope._data.deconvolution import Deconvolution
 from ecotope._data.rename import rename
-from ecotope._data.topics import TOOLS
+from ecotope._data.topics import TOOL
 
 
 def rename_topics(
@@ -18,7 +18,7 @@ def rename_topics(
         Old names to new ones, for some or all topics, or a new name for each topic in order.
     """
     adata = container.table(data, table_key)
-    results.entry(adata, key, *TOOLS)
+    results.entry(adata, key, TOOL)
     rename(adata, key, names, "topic")
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from ecotope._data import checks, container, names, results
 from ecotope._data.container import Data
-from ecotope._data.topics import TOOLS
+from ecotope._data.topics import TOOL
 from ecotope.models.topics.scores import frex
 
 Measure = Literal["share", "lower", "upper", "lift", "frex"]
@@ -30,7 +30,7 @@ def topic_content(
         The weight of exclusivity in FREX.
     """
     checks.one_of("measure", measure, ("share", "lower", "upper", "lift", "frex"))
-    entry = results.entry(container.table(data, table_key), key, *TOOLS)
+    entry = results.entry(container.table(data, table_key), key, TOOL)
     content = names.decoded(entry[f"content_{measure}" if measure in ("lower", "upper") else "content"])
     if measure == "lift":
         return content.div(entry["cell_types"]["share"], axis=0)

@@ -41,6 +41,18 @@ def parse(column: pd.Series, decimal: str) -> pd.Series:
     return pd.Series(numeric.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan), column.index)
 
 
+def required(column: pd.Series, decimal: str) -> np.ndarray:
+    """Floats, or an error that names the first line without one."""
+    values = parse(column, decimal)
+    if len(bad := values.index[~np.isfinite(values)]):
+        found = "nothing" if pd.isna(column[bad[0]]) else repr(column[bad[0]])
+        raise ValueError(
+            f"Line {bad[0]} has {found} in the column {column.name!r}, where a number should be "
+            f"({len(bad):,} such lines). Correct or remove them."
+        )
+    return values.to_numpy()
+
+
 def numbers_or_labels(column: pd.Series, decimal: str) -> pd.Series:
     """A further column of the table: numbers if every value is one, and otherwise categories."""
     if pd.api.types.is_numeric_dtype(column):

@@ -1,6 +1,5 @@
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -12,7 +11,7 @@ from anndata import AnnData
 from ecotope._data import checks, names
 from ecotope._data.messages import listing, logger, warn
 from ecotope.io import _columns, _numbers
-from ecotope.io._tables import Reader
+from ecotope.io._tables import Reader, naming
 
 File = str | PathLike[str]
 
@@ -77,14 +76,6 @@ def _paths(files: File | Sequence[File]) -> list[Path]:
     return [Path(files)] if isinstance(files, str | PathLike) else [Path(file) for file in files]
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path.name}: {str(error).strip()}") from None
-
-
 @dataclass(frozen=True)
 class _Request:
     axes: dict[str, str]
@@ -97,7 +88,7 @@ class _Request:
         reader = Reader(
             self._names_positions, self._is_text, "x and y (name them with `x` and `y`)", self.encoding, self.sheet
         )
-        with _naming(path):
+        with naming(path):
             table = reader.read(path)
             axes = _columns.positions(list(table), self.axes)
             table = table[table[axes[0][0]] != axes[0][0]]  # Files that were pasted together repeat their header.
@@ -106,13 +97,13 @@ class _Request:
             used = [column for axis in axes for column in axis]
             decimal = self.decimal or _numbers.decimal_mark([table[column] for column in used])
             positions = np.column_stack(
-                [np.mean([_coordinate(table[c], decimal) for c in axis], axis=0) for axis in axes]
+                [np.mean([_numbers.required(table[c], decimal) for c in axis], axis=0) for axis in axes]
             )
             roles = [role for role in self.roles if role != "cell_type" or label_path is None]
             obs = self._obs(table.drop(columns=used), roles, decimal)
         logger.info("%s: positions from %s.", path.name, listing(used))
         if label_path is not None:
-            with _naming(label_path):
+            with naming(label_path):
                 reader = replace(reader, is_header=self._names_labels, wanted="a cell id and a cell type", sheet=None)
                 given = self._obs(reader.read(label_path), list(self.roles), decimal, lenient=True)
                 obs["cell_type"] = _join_labels(obs, given)
@@ -144,17 +135,6 @@ class _Request:
         given = [name.casefold() for name in (*self.roles.values(), *self.axes.values()) if name]
         is_role = any(any(_columns.candidates([column], role)) for role in self.roles)
         return is_role or column.casefold() in given or _columns.is_position(column)
-
-
-def _coordinate(column: pd.Series, decimal: str) -> np.ndarray:
-    values = _numbers.parse(column, decimal)
-    if len(bad := values.index[~np.isfinite(values)]):
-        found = "nothing" if pd.isna(column[bad[0]]) else repr(column[bad[0]])
-        raise ValueError(
-            f"Line {bad[0]} has {found} in the column {column.name!r}, where a position should be "
-            f"({len(bad):,} such lines). Correct or remove them."
-        )
-    return values.to_numpy()
 
 
 def _join_labels(obs: pd.DataFrame, labels: pd.DataFrame) -> pd.Categorical:

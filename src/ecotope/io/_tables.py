@@ -5,7 +5,8 @@ import gzip
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,8 +16,17 @@ import pandas as pd
 
 from ecotope._data.messages import listing
 
-_SEPARATORS = ",\t;| "
+_SEPARATORS = ",\t;|"
 _HEADER_WITHIN = 50  # Lines.
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name in front of errors."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {str(error).strip()}") from None
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Reader:
     wanted: str  #: What the header should name, for the error.
     encoding: str = "utf-8-sig"
     sheet: str | None = None
+    spaces: bool = True  #: Whether spaces may separate fields.
 
     def read(self, path: Path) -> pd.DataFrame:
         """The table, indexed by line number. Only empty fields are missing, so "NA" stays a word."""
@@ -82,7 +93,9 @@ class Reader:
         opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
         with opener(path, "rt", encoding=self.encoding) as file:
             top = list(islice(iter(lambda: file.readline(1 << 20), ""), _HEADER_WITHIN))
-            found = {s: h for s in _SEPARATORS if (h := self._header(_fields(line, s) for line in top))}
+            found = {
+                s: h for s in _SEPARATORS + " " * self.spaces if (h := self._header(_fields(line, s) for line in top))
+            }
             if not found:
                 raise self._no_header("".join(top[:1]))
             # A title such as "x y data" may pass for a header when it is split at spaces.

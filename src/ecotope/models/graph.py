@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import KDTree
 
 
@@ -55,6 +55,14 @@ class Graph:
     def pieces(self) -> np.ndarray:
         return connected_components(self.adjacency, directed=False)[1]
 
+    def subgraph(self, nodes: np.ndarray) -> "Graph":
+        return self.from_pairs(len(nodes), *self.adjacency[nodes][:, nodes].nonzero())
+
+    def patches(self, n_nodes: int, n_patches: int, rng: np.random.Generator) -> np.ndarray:
+        """The `n_nodes` that are fewest steps from some random ones."""
+        steps = dijkstra(self.adjacency, indices=rng.permutation(self.n_nodes)[:n_patches], min_only=True)
+        return np.sort(np.argsort(steps, kind="stable")[:n_nodes])
+
     def smooth(self, values: np.ndarray, n_steps: int = 1) -> np.ndarray:
         """Average each row with its neighbours' rows."""
         scale = (1 / (1 + self.degrees)).astype(values.dtype).reshape(-1, *[1] * (values.ndim - 1))
@@ -65,7 +73,8 @@ class Graph:
 
 def members(groups: np.ndarray) -> list[np.ndarray]:
     """The rows of each group, for groups numbered from zero."""
-    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
+    narrow = groups.astype(np.min_scalar_type(groups.max()))  # NumPy sorts these by radix.
+    return np.split(np.argsort(narrow, kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
 def spot_graph(positions: np.ndarray, slides: np.ndarray) -> Graph:

@@ -1,9 +1,10 @@
 """Independent tasks on threads, with progress and a prompt stop on Ctrl-C."""
 
+import copy
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -28,6 +29,8 @@ def checkpoint(done: float = 0.0) -> None:
 
 @cache
 def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  SciPy's own BLAS is only found once it is loaded.
+
     return ThreadpoolController()
 
 
@@ -38,11 +41,43 @@ def serial_blas() -> Iterator[None]:
         yield
 
 
+def _call(task: Callable[[Any], T], item: Any) -> T:
+    return Workers(1).map(task, [copy.deepcopy(item)])[0]  # A copy, as a retried task must find its stream unused.
+
+
 @dataclass(frozen=True)
 class Workers:
-    """Where tasks run: `n_jobs` threads, or every core for None or -1."""
+    """Where tasks run: on `n_jobs` threads (every core for None or -1), and the large ones on a Dask `client`."""
 
     n_jobs: int | None = None
+    client: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workers, (1,)  # A task that is sent to a cluster does its own sub-tasks.
+
+    def distribute(self, task: Callable[[Any], T], items: Iterable[Any], label: str | None = None) -> list[T]:
+        """Like `map`, but on the cluster if there is one. The task may not write to what it shares with the caller."""
+        if self.client is None or getattr(_current, "report", None):
+            return self.map(task, items, label)
+        # Sent to every worker once, so that losing one of them loses nothing.
+        (shared,) = self.client.scatter([task], broadcast=True, hash=False)
+        return self.gather([self.submit(_call, shared, item) for item in items])
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> Any:
+        """A handle on the result, which stays on its worker. Without a cluster, the result itself."""
+        return function(*args) if self.client is None else self.client.submit(function, *args, pure=False)
+
+    def gather(self, handles: list[Any]) -> list[Any]:
+        if self.client is None:
+            return handles
+        from distributed import KilledWorker
+
+        try:
+            return self.client.gather(handles)
+        except (KilledWorker, CancelledError) as error:
+            raise RuntimeError(
+                f"The cluster lost work that it could not redo, so nothing was written: {error!r}"
+            ) from error
 
     @property
     def n_threads(self) -> int:

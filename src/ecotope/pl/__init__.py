@@ -1,6 +1,41 @@
 """Plots. Each takes `ax`, returns its axes, and neither shows nor saves."""
 
+from ecotope.pl._bleed import bleed_correction, bleed_kernel
+from ecotope.pl._cohort import comparison, shares_by_condition, topic_makeup
+from ecotope.pl._deconvolution import (
+    communities,
+    community_composition,
+    deconvolution,
+    deconvolution_convergence,
+    marker_genes,
+    pies,
+)
+from ecotope.pl._selection import topic_selection, type_selection
+from ecotope.pl._spatial_programs import spatial_programs
+from ecotope.pl._structures import structures
 from ecotope.pl._topic_summaries import topic_content, topic_convergence, topic_shares, topic_top_types
 from ecotope.pl._topics import topic_posterior, topics
 
-__all__ = ["topic_content", "topic_convergence", "topic_posterior", "topic_shares", "topic_top_types", "topics"]
+__all__ = [
+    "bleed_correction",
+    "bleed_kernel",
+    "communities",
+    "community_composition",
+    "comparison",
+    "deconvolution",
+    "deconvolution_convergence",
+    "marker_genes",
+    "pies",
+    "shares_by_condition",
+    "spatial_programs",
+    "structures",
+    "topic_content",
+    "topic_convergence",
+    "topic_makeup",
+    "topic_posterior",
+    "topic_selection",
+    "topic_shares",
+    "topic_top_types",
+    "topics",
+    "type_selection",
+]

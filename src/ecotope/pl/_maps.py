@@ -11,6 +11,7 @@ from ecotope._data.backdrop import Backdrop, read_backdrop
 from ecotope._data.container import Data
 from ecotope._data.layout import recorded_layout
 from ecotope._data.messages import listing, warn
+from ecotope.models.raster import Raster, spacing
 from ecotope.pl._axes import Ax, Panels, legend, panels, returned, text
 
 Images = str | Sequence[str] | None
@@ -23,7 +24,8 @@ _MISSING = (0.87, 0.87, 0.87, 1.0)
 class Scene:
     """One image, ready to be coloured."""
 
-    name: str
+    image: str
+    name: str  #: For titles: empty if it is the only image.
     rows: np.ndarray
     xy: np.ndarray
     diameter: float
@@ -77,39 +79,18 @@ def scenes(
     for name in chosen:
         xy = layout.positions[groups[name], :2]
         backdrop = read_backdrop(adata, name, only_image=len(groups) == 1, pixels=histology)
-        diameter = backdrop.spot_diameter if histology and backdrop and backdrop.spot_diameter else _spacing(xy)
-        out.append(Scene(name if len(layout.images.categories) > 1 else "", groups[name], xy, diameter, backdrop))
+        diameter = backdrop.spot_diameter if histology and backdrop and backdrop.spot_diameter else spacing(xy)
+        out.append(Scene(name, name if len(layout.images.categories) > 1 else "", groups[name], xy, diameter, backdrop))
     return out
-
-
-def _spacing(xy: np.ndarray) -> float:
-    """A diameter at which points just about fill the tissue: the pitch of a grid, or more for scattered cells."""
-    from scipy.spatial import KDTree
-
-    if len(xy) > 20_000:  # A strip through the middle is enough.
-        xy = xy[np.argpartition(np.abs(xy[:, 0] - np.median(xy[:, 0])), 20_000)[:20_000]]
-    xy = np.unique(xy[:, 0] + 1j * xy[:, 1]).view(float).reshape(-1, 2)
-    if len(xy) < 2:
-        return 1.0
-    return float(np.median(KDTree(xy).query(xy[:: len(xy) // 500 + 1], [min(4, len(xy))])[0]))
 
 
 def _rasterise(xy: np.ndarray, rgba: np.ndarray, diameter: float, size: float) -> tuple[np.ndarray, Any]:
     """Give each pixel the colour of the nearest point within reach. Its cost barely grows with the points."""
-    from scipy.ndimage import distance_transform_edt
-
-    low, span = xy.min(axis=0) - diameter, np.ptp(xy, axis=0) + 2 * diameter
-    step = span.max() / np.clip(2 * size, 400, 1400)
-    column, row = ((xy - low) / step).astype(np.intp).T
-    owner = np.full((int(span[1] / step) + 1, int(span[0] / step) + 1), -1)
-    # Rows often come sorted by type. A fixed shuffle keeps the last type from covering the others.
-    order = np.random.default_rng(0).permutation(len(xy))[: 4 * owner.size]
-    owner[row[order], column[order]] = order
-    distance, nearest = distance_transform_edt(owner < 0, return_indices=True)
-    pixels = rgba[owner[tuple(nearest)]]
-    pixels[distance * step > 0.75 * diameter] = (1, 1, 1, 0)
-    high = low + step * np.array(owner.shape[::-1])
-    return (255 * pixels).astype(np.uint8), (low[0], high[0], high[1], low[1])
+    raster = Raster.of(xy, (np.ptp(xy, axis=0).max() + 2 * diameter) / np.clip(2 * size, 400, 1400), diameter)
+    pixels = (255 * rgba[raster.owner]).astype(np.uint8)
+    pixels[raster.distance > 0.9 * diameter] = (255, 255, 255, 0)
+    low, high = raster.corner, raster.corner + raster.step * np.array(raster.owner.shape[::-1])
+    return pixels, (low[0], high[0], high[1], low[1])
 
 
 def map_panels(n: int, shown: Sequence[Scene], ax: Panels | None, n_columns: int | None = None) -> np.ndarray:
@@ -140,11 +121,12 @@ def value_maps(
     title: str,
     limits: tuple[float, float],
     cmap: str = "viridis",
+    gamma: float = 1.0,
 ) -> Any:
     """Colour by a number, with NaN in grey. Returns what a colour bar needs."""
     from matplotlib import cm, colormaps, colors
 
-    scale = cm.ScalarMappable(colors.Normalize(*limits), colormaps[cmap].with_extremes(bad=_MISSING))
+    scale = cm.ScalarMappable(colors.PowerNorm(gamma, *limits), colormaps[cmap].with_extremes(bad=_MISSING))
     for panel, scene in zip(axes, shown, strict=True):
         rgba = scale.to_rgba(values[scene.rows], bytes=True) / np.float32(255)
         scene.draw(panel, rgba, ", ".join(filter(None, [title, scene.name])))

@@ -7,7 +7,7 @@ import numpy as np
 from ecotope import get
 from ecotope._data import container, results
 from ecotope._data.container import Data
-from ecotope._data.topics import TOOLS
+from ecotope._data.topics import TOOL
 from ecotope.pl._axes import Ax, Panels, despine, panels, returned, text, texts
 from ecotope.pl._charts import heatmap, stacked_shares, traces
 
@@ -68,4 +68,4 @@ def topic_shares(
 
 def topic_convergence(data: Data, *, key: str = "topic", table_key: str | None = None, ax: Ax | None = None) -> Ax:
     """Each chain's perplexity. It rises from an overfitted start, and each set of anchors has its own plateau."""
-    return traces(results.entry(container.table(data, table_key), key, *TOOLS)["trace"], "perplexity", "perplexity", ax)
+    return traces(results.entry(container.table(data, table_key), key, TOOL)["trace"], "perplexity", "perplexity", ax)

@@ -3,7 +3,7 @@
 from ecotope._data import container, results
 from ecotope._data.container import Data
 from ecotope._data.messages import listing
-from ecotope._data.topics import TOOLS
+from ecotope._data.topics import TOOL
 from ecotope.pl._axes import Panels, returned
 from ecotope.pl._maps import Images, colorbar, label_maps, map_panels, scenes, value_maps
 
@@ -29,7 +29,7 @@ def topics(
     library_key
         Split the panels by another obs column, such as the slices of a 3D tissue, which is otherwise seen from above.
     """
-    params = results.entry(container.table(data, table_key), key, *TOOLS)["params"]
+    params = results.entry(container.table(data, table_key), key, TOOL)["params"]
     shown = scenes(data, table_key, params, images, library_key=library_key)
     return label_maps(data, table_key, f"{key}_domain" if domains else key, shown, ax)
 
@@ -46,7 +46,7 @@ def topic_posterior(
 ) -> Panels:
     """Map each cell's probability of belonging to one topic, given by its name."""
     adata = container.table(data, table_key)
-    params = results.entry(adata, key, *TOOLS)["params"]
+    params = results.entry(adata, key, TOOL)["params"]
     posterior = results.read(adata, f"obsm/{key}_posterior")
     if topic not in posterior:
         raise KeyError(f"There is no topic {topic!r}. The topics are: {listing(posterior, 30)}.")

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -21,6 +23,7 @@ def correct_bleed(
     coordinate_system: str | None = None,
     rng: Seed = 0,
     n_jobs: int | None = None,
+    client: Any = None,
 ) -> None:
     """Return reads that bled across the slide to the spots they came from, with BayesTME (Zhang et al. 2023).
 
@@ -42,6 +45,8 @@ def correct_bleed(
         A seed for rounding to whole counts.
     n_jobs
         The number of threads; all cores by default.
+    client
+        A `dask.distributed.Client` to run the slides on. The result is the same.
 
     Notes
     -----
@@ -68,14 +73,20 @@ def correct_bleed(
         raise ValueError(bleed.NO_MARGIN)
     if skipped := [name for name in slides if name not in lattices]:
         warn(f"{listing(skipped)} is left uncorrected: it needs spots both on and off the tissue.")
-    fits, workers = {}, Workers(n_jobs)
-    for (name, lattice), stream in zip(lattices.items(), np.random.default_rng(rng).spawn(len(lattices)), strict=True):
-        if sides := lattice.touched_sides():
+    for name, lattice in lattices.items():
+        if sides := " and ".join(lattice.touched_sides()):
             slide = f" of {name!r}" if len(slides) > 1 else ""
             warn(
-                f"The tissue{slide} touches the array's edge at the {' and '.join(sides)}, so bleed that way cannot be learnt there."
+                f"The tissue{slide} touches the array's edge at the {sides}, so bleed that way cannot be learnt there."
             )
-        fits[name] = correct(counts[slides[name]], lattice, stream, workers)
+    workers, streams = Workers(n_jobs, client), np.random.default_rng(rng).spawn(len(lattices))
+    tasks = (
+        (counts[slides[name]], lattice, stream)
+        for (name, lattice), stream in zip(lattices.items(), streams, strict=True)
+    )
+    # A cluster takes whole slides. Threads take blocks of genes, which keeps one slide in memory at a time.
+    run: Any = map if client is None else workers.distribute
+    fits = dict(zip(lattices, run(lambda task: correct(*task, workers), tasks), strict=True))
     parts = [fits[name].counts if name in fits else counts[rows] for name, rows in slides.items()]
     corrected = (
         parts[0]

@@ -53,6 +53,5 @@ def communities(
     }
     slots = {f"obs/{key_added}": names.categorical(container.spread(labels, fitted.rows, -1), found)}
     params = fitted.layout.params | {"n_communities": len(found)}
-    results.store(
-        adata, key_added, results.Result("tl.communities", params, uns, slots, deconv_key, names.palette(len(found)))
-    )
+    result = results.Result("tl.communities", params, uns, slots, deconv_key, names.palette(len(found)))
+    results.store(adata, key_added, result, data)

@@ -11,8 +11,11 @@ from ecotope._data.deconvolution_settings import schedule
 from ecotope._data.guidance import Reference, read_known
 from ecotope._data.layout import read_layout
 from ecotope._data.messages import listing, warn
+from ecotope._data.selection import type_selection
+from ecotope._data.shares import summed_counts, warn_of_private
 from ecotope._data.spots import read_density, read_guide, read_spots
 from ecotope.models.deconvolution import fit
+from ecotope.models.deconvolution.cells import DEFAULT_SMOOTHING
 from ecotope.models.deconvolution.chain import Schedule
 from ecotope.models.deconvolution.summary import Summary, summarise_estimate, summarise_posterior
 from ecotope.models.tasks import Workers
@@ -23,7 +26,7 @@ _DISAGREEMENT = 1.5  # The R-hat of proportions from which a warning is given.
 def deconvolve(
     data: Data,
     *,
-    n_types: int | None = None,
+    n_types: int | Literal["auto"] | None = None,
     reference: Reference | None = None,
     reference_key: str | None = None,
     reference_layer: str | None = None,
@@ -45,17 +48,19 @@ def deconvolve(
     coordinate_system: str | None = None,
     rng: Seed = 0,
     n_jobs: int | None = None,
+    client: Any = None,
 ) -> None:
     """Find the cell types in spots, and how many cells of each every spot holds, with BayesTME (Zhang et al. 2023).
 
-    Spots with `obs["in_tissue"]` are fitted, on the genes in `var["deconv_selected"]`, which are chosen if it is absent.
+    Spots with `obs["in_tissue"]` are fitted, on the genes in `var["deconv_selected"]` (chosen if it is absent).
 
     Parameters
     ----------
     data
         An AnnData or a SpatialData with raw counts for spots.
     n_types
-        The number of types, K. With a reference, any beyond its own are free to take up what it lacks.
+        The number of types, K, or `"auto"` to run :func:`select_n_types` first, which also sets `smoothing`.
+        With a reference, any beyond its own are free to take up what it lacks.
     reference
         Single cells with raw counts, a genes × types table of mean counts, or a dict of each type's marker genes.
     reference_key, reference_layer
@@ -88,6 +93,8 @@ def deconvolve(
         A seed or a NumPy generator. The result does not depend on `n_jobs`.
     n_jobs
         The number of threads; all cores by default.
+    client
+        A `dask.distributed.Client` to run the chains on. The result is the same.
 
     Notes
     -----
@@ -104,14 +111,21 @@ def deconvolve(
     checks.one_of("method", method, ("mcmc", "point"))
     if n_types is None and reference is None:
         raise ValueError("Give `n_types`, a number or 'auto', or a `reference`.")
-    smoothing = fit.DEFAULT_SMOOTHING if smoothing is None else checks.positive("smoothing", smoothing)
+    if n_types == "auto" and reference is not None:
+        raise ValueError("`n_types='auto'` is for fits without a reference. Give a number: spare types are left empty.")
+    smoothing = None if smoothing is None else checks.positive("smoothing", smoothing)
     results.claim(adata, key_added, "tl.deconvolve", key_added)
     known = None if reference is None else read_known(adata, reference, reference_key, reference_layer)
     layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system)
     spots = read_spots(adata, layout, layer, connectivity_key, known)
     density = read_density(adata, spots, cells_per_spot, max_cells, nuclei_key)
-    generator, workers = np.random.default_rng(rng), Workers(n_jobs)
+    generator, workers = np.random.default_rng(rng), Workers(n_jobs, client)
+    selection = None
+    if n_types == "auto":
+        selection = type_selection(adata, f"{key_added}_selection", spots, None, density, rng, workers)
+        n_types, smoothing = int(selection.uns["best"]), smoothing or selection.uns["best_smoothing"]
     guide, types = read_guide(spots, n_types, known)
+    smoothing = smoothing or DEFAULT_SMOOTHING
     plan = schedule(spots, guide.n_types, n_chains, burn_in, n_sweeps, n_draws) if method == "mcmc" else None
 
     point = fit.estimate(spots.reads, spots.graph, guide, density, generator, workers)
@@ -132,15 +146,16 @@ def deconvolve(
         _warn_of_doubts(posterior, summary)
     if n_unneeded := point.guide.n_unneeded:
         warn(f"The reference explains the tissue without {listing(types[-n_unneeded:])}, which is left nearly empty.")
-    results.store(adata, key_added, deconvolution_result(adata, key_added, spots, summary, types, params))
+    warn_of_private(summed_counts(summary.by_spot["counts"], types, spots.layout.images))
+    results.store(adata, key_added, deconvolution_result(adata, key_added, spots, summary, types, params), data)
+    if selection is not None:
+        results.store(adata, f"{key_added}_selection", selection)
     store_selection(adata, spots)
 
 
 def _warn_of_doubts(posterior: fit.Posterior, summary: Summary) -> None:
-    if posterior.n_capped:
-        warn(
-            f"{posterior.n_capped:,} spots reached `max_cells`={posterior.prior.max_cells}, so their counts may be too low. Raise it."
-        )
+    if n := posterior.n_capped:
+        warn(f"{n:,} spots reached `max_cells`={posterior.prior.max_cells}, so their counts may be too low. Raise it.")
     assert summary.sampled is not None
     if (rhat := summary.sampled.diagnostics["proportions"][0]) > _DISAGREEMENT:
         warn(

@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from typing import Any, Literal
 
 import numpy as np
 
@@ -6,11 +7,12 @@ from ecotope._data import container, names, results
 from ecotope._data.checks import Seed
 from ecotope._data.container import Data
 from ecotope._data.layout import read_layout
-from ecotope._data.messages import listing, warn
+from ecotope._data.selection import topic_selection
+from ecotope._data.shares import label_counts, warn_of_private
 from ecotope._data.topic_settings import topic_settings
-from ecotope._data.topics import read_cells, topic_result
+from ecotope._data.topics import TOOL, read_cells, topic_result, warn_of_doubts
 from ecotope.models.tasks import Workers
-from ecotope.models.topics.fit import TopicFit, fit_topics
+from ecotope.models.topics.fit import fit_topics
 from ecotope.models.topics.settings import Settings
 
 
@@ -18,7 +20,8 @@ def topics(
     data: Data,
     cluster_key: str | None = None,
     *,
-    n_topics: int,
+    n_topics: int | Literal["auto"],
+    counts_key: str | None = None,
     region_radius: float | None = None,
     length_scale: float | None = None,
     library_key: str | None = None,
@@ -40,6 +43,7 @@ def topics(
     coordinate_system: str | None = None,
     rng: Seed = 0,
     n_jobs: int | None = None,
+    client: Any = None,
 ) -> None:
     """Find recurring niches from cell types and positions, with SpatialTopic (Peng et al. 2025).
 
@@ -50,11 +54,13 @@ def topics(
     cluster_key
         The obs column of cell types; `"cell_type"` if not given. Cells without a label are left out.
     n_topics
-        The number of topics, K.
+        The number of topics, K, or `"auto"` to run :func:`select_n_topics` first.
+    counts_key
+        For spots, in place of `cluster_key`: an obsm entry of cell counts by type, such as `"deconv_counts"`.
     region_radius
-        Half the side of the squares that each hold one region, r. By default, a square holds about 120 cells.
+        Half the side of the squares that each hold one region, r. By default, a square holds about 90 cells.
     length_scale
-        How fast a region's pull on a cell decays with distance, σ. By default 0.4 radii.
+        How fast a region's pull on a cell decays with distance, σ. By default 0.35 radii.
     library_key
         The obs column that names each cell's image. Images share topics, and no region spans two.
     spatial_key
@@ -83,6 +89,8 @@ def topics(
         A seed or a NumPy generator. The result does not depend on `n_jobs`.
     n_jobs
         The number of threads; all cores by default.
+    client
+        A `dask.distributed.Client` to run the chains on. The result is the same.
 
     Notes
     -----
@@ -94,37 +102,30 @@ def topics(
       chains), `regions`, `region_mixtures`, `trace`, `perplexity`, `dic`, `converged` and `params`.
     """
     adata = container.table(data, table_key)
-    results.claim(adata, key_added, "tl.topics", key_added, f"{key_added}_domain")
-    cells = read_cells(adata, read_layout(data, table_key, spatial_key, library_key, coordinate_system), cluster_key)
-    settings = topic_settings(
-        cells.cohort,
-        n_topics,
-        region_radius=region_radius,
-        length_scale=length_scale,
-        z_thickness=z_thickness,
-        n_neighbors=n_neighbors,
-        anchors_per_square=anchors_per_square,
-        mixture_prior=mixture_prior,
-        content_prior=content_prior,
-        n_chains=n_chains,
-        n_starts=n_starts,
-        start_steps=start_steps,
-        burn_in=burn_in,
-        n_draws=n_draws,
-        thin=thin,
-        max_sweeps=max_sweeps,
-    )
-    fit = fit_topics(cells.cohort, settings, np.random.default_rng(rng), Workers(n_jobs))
+    results.claim(adata, key_added, TOOL, key_added, f"{key_added}_domain")
+    layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system)
+    cells, workers = read_cells(adata, layout, cluster_key, counts_key), Workers(n_jobs, client)
+    model = {
+        "region_radius": region_radius,
+        "length_scale": length_scale,
+        "z_thickness": z_thickness,
+        "n_neighbors": n_neighbors,
+        "anchors_per_square": anchors_per_square,
+        "mixture_prior": mixture_prior,
+        "content_prior": content_prior,
+    }
+    starts = {"n_chains": n_chains, "n_starts": n_starts, "start_steps": start_steps}
+    schedule = {"burn_in": burn_in, "n_draws": n_draws, "thin": thin, "max_sweeps": max_sweeps}
+    settings = topic_settings(cells.cohort, 2 if n_topics == "auto" else n_topics, **model, **starts, **schedule)
+    selection = None
+    if n_topics == "auto":
+        selection = topic_selection(adata, f"{key_added}_selection", cells, None, model, rng, workers)
+        settings = topic_settings(cells.cohort, selection.uns["best"], **model, **starts, **schedule)
+    fit = fit_topics(cells.cohort, settings, np.random.default_rng(rng), workers)
     labels = names.numbered("topic", settings.n_topics)
-    _warn_of_doubts(fit, labels)
-    results.store(adata, key_added, topic_result(adata, key_added, cells, fit, asdict(settings) | {"rng": rng}, labels))
-
-
-def _warn_of_doubts(fit: TopicFit, labels: list[str]) -> None:
-    if n_drifting := sum(not chain.converged for chain in fit.chains):
-        warn(
-            f"{n_drifting} of {len(fit.chains)} chains had not converged when they reached `max_sweeps`. "
-            "Raise it, and look at `ecotope.pl.topic_convergence`."
-        )
-    if unstable := [label for label, agreed in zip(labels, fit.agreement, strict=True) if agreed < 0.3]:
-        warn(f"The chains disagree on where {listing(unstable)} lie. The tissue may hold fewer topics than `n_topics`.")
+    warn_of_doubts(fit, labels)
+    result = topic_result(adata, key_added, cells, fit, asdict(settings) | {"rng": rng}, labels)
+    warn_of_private(label_counts(result.slots[f"obs/{key_added}"], layout.images))
+    results.store(adata, key_added, result, data)
+    if selection is not None:
+        results.store(adata, f"{key_added}_selection", selection)

@@ -9,8 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 import ecotope as et
 from ecotope.models import simd
 from ecotope.models.align import match_columns
+from ecotope.models.tasks import Workers
 from ecotope.models.topics import kernels
-from ecotope.models.topics.chain import Walk, is_level, run_chain
+from ecotope.models.topics.chain import Walks, is_level, run_chain
 from ecotope.models.topics.regions import stratify
 from ecotope.models.topics.settings import Settings
 
@@ -88,8 +89,8 @@ def test_a_chain_agrees_with_the_plain_sampler_on_the_same_anchors():
     cells, rng = et.datasets.simulate_cells(2000, n_topics=3, rng=1), np.random.default_rng(0)
     settings = Settings(3, 35, 10, 70, burn_in=200, n_draws=400, thin=5)
     truth = cells.uns["true_content"].to_numpy()
-    walk = Walk(_tissue(cells, 35), truth, settings, rng)
-    chain, plain = run_chain([walk], truth, settings, rng), PlainGibbs(walk.cells, 3, rng).run(3000)
+    walks = Walks([_tissue(cells, 35)], truth, settings, rng.spawn(1), Workers())
+    chain, plain = run_chain(walks, truth, settings, rng), PlainGibbs(walks.states[0][0].cells, 3, rng).run(3000)
     likelihoods, contents = zip(*[(plain.run(50).log_likelihood(), plain.content()) for _ in range(400)], strict=True)
     order = match_columns(truth, contents[0])
     np.testing.assert_allclose(chain.contents.mean(axis=0), np.mean(contents, axis=0)[:, order], atol=0.01)

@@ -9,6 +9,10 @@ from scipy.spatial import KDTree
 MAX_SIDE = 1024
 
 
+class NoLattice(ValueError):
+    """The spots do not lie on an array that bleed can be learnt on."""
+
+
 @dataclass(frozen=True)
 class Lattice:
     rows: np.ndarray
@@ -22,15 +26,15 @@ class Lattice:
         indices = np.rint(_infer_indices(positions) if indices is None else indices).astype(np.int64)
         indices -= indices.min(axis=0)
         if indices.max() >= MAX_SIDE:
-            raise ValueError(
+            raise NoLattice(
                 f"The array is {indices.max() + 1:,} spots across, past the limit of {MAX_SIDE:,}. Use larger bins."
             )
         if len(np.unique(indices @ [1, MAX_SIDE])) < len(indices):
-            raise ValueError(
+            raise NoLattice(
                 "Several spots share a place on the array. If they are on different slides, pass `library_key`."
             )
         if indices.max(axis=0).min() < 2:
-            raise ValueError(
+            raise NoLattice(
                 "Bleed is learnt on a two-dimensional array, but these spots span fewer than three rows or columns."
             )
         steps = np.linalg.lstsq(indices - indices.mean(axis=0), positions - positions.mean(axis=0))[0]
@@ -105,6 +109,6 @@ def _infer_indices(positions: np.ndarray) -> np.ndarray:
             guess = design @ np.linalg.lstsq(design[near], np.rint(guess[near]))[0]
         if np.mean(np.abs(guess - np.rint(guess)) < 0.25) > 0.98:
             return guess
-    raise ValueError(
+    raise NoLattice(
         "Bleed correction needs a square or hexagonal array. Give its obs['array_row'] and obs['array_col']."
     )

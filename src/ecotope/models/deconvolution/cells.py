@@ -10,6 +10,7 @@ from ecotope.models.deconvolution import cell_kernels
 from ecotope.models.graph import Graph
 from ecotope.models.horseshoe import Ladder
 
+DEFAULT_SMOOTHING = 0.1
 # Bounds on the variance of a difference in θ between neighbours.
 LOWEST_VARIANCE, HIGHEST_VARIANCE = 0.005, 30.0
 # κ: the reads of a type's cells vary as a Gamma with this shape.
@@ -92,7 +93,9 @@ class Cells:
     def __init__(self, prior: CellPrior, activity: np.ndarray) -> None:
         self.prior, self.reads_per_cell = prior, prior.reads_per_cell
         cells = (activity / prior.reads_per_cell).sum(axis=1)
-        self.depths = (np.bincount(prior.slides, cells) / np.bincount(prior.slides) + 1e-9) / (cells.mean() + 1e-9)
+        self.depths = (np.bincount(prior.slides, cells) / np.bincount(prior.slides).clip(1) + 1e-9) / (
+            cells.mean() + 1e-9
+        )
         self.usual_depths = self.depths
         cells = activity / self._scale()
         cells *= np.minimum(1, 0.9 * prior.max_cells / (cells.sum(axis=1, keepdims=True) + 1e-9))
@@ -137,7 +140,7 @@ class Cells:
         gain -= prior.reads_shape * beta / prior.reads_per_cell * np.expm1(step)
         self.reads_per_cell = beta = beta * np.exp(step * (gain > -rng.standard_exponential(len(beta))))
         if len(self.depths) > 1:
-            firmness = prior.reads_shape * prior.n_types * n_spots / n_spots.sum()
+            firmness = prior.reads_shape * prior.n_types * n_spots / n_spots.sum() + 1
             self.depths = (firmness * self.usual_depths + reads @ (1 / beta)) / rng.standard_gamma(
                 firmness + shapes.sum(axis=1)
             )

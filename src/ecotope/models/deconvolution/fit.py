@@ -15,7 +15,6 @@ from ecotope.models.deconvolution.reads import Factors, Reads
 from ecotope.models.graph import Graph
 from ecotope.models.tasks import Workers, serial_blas
 
-DEFAULT_SMOOTHING = 0.1
 _LARGE = 10_000_000  # Non-zero counts, from which the start takes fewer steps.
 
 
@@ -42,7 +41,7 @@ class Estimate:
         """Spots × types, with every slide equally dense."""
         cells, on_slide = self.factors.activity / self.reads_per_cell, self.reads.on_slide
         totals = cells.sum(axis=1)
-        return cells * (totals.mean() * on_slide.sum(axis=1) / (on_slide @ totals))[self.reads.slides, None]
+        return cells * (totals.mean() * on_slide.sum(axis=1) / (on_slide @ totals + 1e-9))[self.reads.slides, None]
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def sample(
     # Tempering guards what is learnt about profiles. With a reference it would only blur the spots.
     reads = point.reads if point.guide.n_fixed else tempered
     problem = Problem(reads, tempered, point.factors, replace(point.guide, markers=None), prior, schedule)
-    chains = workers.map(partial(run_chain, problem), rng.spawn(schedule.n_chains), "Deconvolving")
+    chains = workers.distribute(partial(run_chain, problem), rng.spawn(schedule.n_chains), "Deconvolving")
     by_type = [chain.by_type for chain in chains]
     if point.guide.is_free:
         orders = align([c.profiles.mean(axis=0) for c in by_type], [c.counts.sum(axis=0) for c in by_type])

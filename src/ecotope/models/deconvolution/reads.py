@@ -36,7 +36,7 @@ class Reads:
         return other
 
     def subset(self, rows: np.ndarray) -> "Reads":
-        """Some spots, whose slides keep their numbers."""
+        """Some spots, whose slides keep their numbers even if some are left with none."""
         part = Reads.of(self.by_spot[rows], self.slides[rows])
         part.__dict__["on_slide"] = self.on_slide[:, rows]
         return part.weighted(self.weights)

@@ -64,7 +64,7 @@ class Axes:
         self.reads, self.graph = reads, graph
         self.scale = np.sqrt(reads.weights / reads.mean_profile).astype(np.float32)[:, None]
         self.totals = reads.spot_totals.astype(np.float32)[:, None] + 1
-        self.means = (reads.slide_totals / (reads.on_slide @ self.totals)).astype(np.float32)
+        self.means = (reads.slide_totals / (reads.on_slide @ self.totals + 1e-9)).astype(np.float32)
 
     def principal(self, n_axes: int, n_smooth: int, rng: np.random.Generator) -> np.ndarray:
         """Genes × axes, by subspace iteration. Smoothing favours what neighbours share over single cells' quirks."""

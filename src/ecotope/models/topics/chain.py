@@ -1,13 +1,16 @@
 """One Markov chain, with its own anchors."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ecotope.models import simd
-from ecotope.models.tasks import checkpoint
+from ecotope.models.tasks import Workers, checkpoint
 from ecotope.models.topics import kernels
 from ecotope.models.topics.regions import Tissue
 from ecotope.models.topics.settings import Settings
@@ -27,17 +30,17 @@ class RegionDraws:
 
 @dataclass(frozen=True)
 class Chain:
-    regions: list[RegionDraws]
+    regions: list[Any]  #: For each tissue, its `RegionDraws` or a handle on them. Their topics are not reordered.
     contents: np.ndarray  #: Draws × types × topics.
     type_topic_counts: np.ndarray  #: The mean over draws.
     sweeps: np.ndarray  #: The sweeps at which `log_likelihood` was taken. The last ones are the draws.
     log_likelihood: np.ndarray
     converged: bool
+    order: np.ndarray  #: For each topic, its column in the regions' draws.
 
     def reordered(self, order: np.ndarray) -> "Chain":
-        for regions in self.regions:  # In place: the draws can be large.
-            regions.mixtures[:] = regions.mixtures[..., order]
-        return replace(self, contents=self.contents[..., order], type_topic_counts=self.type_topic_counts[:, order])
+        counts = self.type_topic_counts[:, order]
+        return replace(self, contents=self.contents[..., order], type_topic_counts=counts, order=self.order[order])
 
 
 class Walk:
@@ -46,7 +49,14 @@ class Walk:
     def __init__(self, tissue: Tissue, content: np.ndarray, settings: Settings, rng: np.random.Generator) -> None:
         self.settings, self.rng, self.shape = settings, rng, settings.kernel_shape
         self.anchors = tissue.pick_anchors(rng)
-        self.cells = types, regions, _ = tissue.cells(tissue.locate(self.anchors), settings.length_scale_in_squares)
+        self.cells = tissue.cells(tissue.locate(self.anchors), settings.length_scale_in_squares)
+        if tissue.held_out is not None:
+            self.cells = (
+                self.cells[0][~tissue.held_out],
+                self.cells[1][~tissue.held_out],
+                self.cells[2][~tissue.held_out],
+            )
+        types, regions, _ = self.cells
         width = -(-len(content) // 16) * 16  # Whole vectors, so that loops over types have no remainder.
         counts = np.bincount(regions[:, 0].astype(np.int64) * width + types, minlength=tissue.n_regions * width)
         self.region_type_counts = counts.reshape(-1, width).astype(np.float32)
@@ -54,7 +64,7 @@ class Walk:
         self.mixtures = TableFit.given(table, content).improve(20, learn_content=False, sparsity=1.0).mixtures
         self.mixtures[:, settings.n_topics :] = 0
         self.region_topic_counts = np.zeros(self.mixtures.shape, np.int32)
-        self.draws = np.empty((settings.n_draws, tissue.n_regions, settings.n_topics), np.float32)
+        self.draws: dict[int, np.ndarray] = {}
 
     def sweep(self, content: np.ndarray) -> np.ndarray:
         """One sweep given β. Returns the types × topics counts."""
@@ -66,12 +76,49 @@ class Walk:
         """Keep θ as the given draw, and return the log-likelihood under the smoothed counts (equations 4 to 6)."""
         n_topics = self.settings.n_topics
         if draw is not None:
-            self.draws[draw] = self.mixtures[:, :n_topics]
+            self.draws[draw] = self.mixtures[:, :n_topics].copy()
         mixtures = _smoothed(self.region_topic_counts[:, :n_topics], self.settings.mixture_prior, axis=1)
         return kernels.log_likelihood(self.cells, mixtures, content, self.shape)
 
     def result(self) -> RegionDraws:
-        return RegionDraws(self.anchors, self.draws)
+        return RegionDraws(self.anchors, np.array(list(self.draws.values())))
+
+    def copy(self) -> "Walk":
+        """A copy that shares only what never changes."""
+        return deepcopy(self, {id(fixed): fixed for fixed in (*self.cells, *self.draws.values())})
+
+
+def _step(last: tuple[Walk, Any], method: str, args: tuple[Any, ...], on_cluster: bool) -> tuple[Walk, Any]:
+    # A cluster redoes lost steps from earlier results, which must then be as they were.
+    walk = last[0].copy() if on_cluster else last[0]
+    return walk, getattr(walk, method)(*args)
+
+
+class Walks:
+    """A chain's state in every tissue, here or on a cluster. Only β goes out, and only sums come back."""
+
+    def __init__(
+        self,
+        tissues: Sequence[Any],
+        start: np.ndarray,
+        settings: Settings,
+        streams: Sequence[np.random.Generator],
+        home: Workers,
+    ) -> None:
+        def begin(tissue: Tissue, rng: np.random.Generator) -> tuple[Walk, None]:
+            return Walk(tissue, start, settings, deepcopy(rng)), None
+
+        self.home, self.states = home, [home.submit(begin, *pair) for pair in zip(tissues, streams, strict=True)]
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        """Handles on what each walk's method returns."""
+        self.states = [
+            self.home.submit(_step, state, method, args, self.home.client is not None) for state in self.states
+        ]
+        return [self.home.submit(itemgetter(1), state) for state in self.states]
+
+    def total(self, method: str, *args: Any) -> Any:
+        return sum(self.home.gather(self.call(method, *args)))
 
 
 def _smoothed(counts: np.ndarray, prior: float, axis: int) -> np.ndarray:
@@ -80,7 +127,7 @@ def _smoothed(counts: np.ndarray, prior: float, axis: int) -> np.ndarray:
 
 
 def run_chain(
-    walks: Sequence[Walk], start: np.ndarray, settings: Settings, rng: np.random.Generator, *, learn: bool = True
+    walks: Walks, start: np.ndarray, settings: Settings, rng: np.random.Generator, *, learn: bool = True
 ) -> Chain:
     """Burn in and draw. While the log-likelihood drifts, discard the draws and take them again, twice as far apart.
 
@@ -93,14 +140,14 @@ def run_chain(
     def advance(n_sweeps: int, draw: int | None) -> None:
         nonlocal content
         for _ in range(n_sweeps):
-            current = np.array([walk.sweep(content) for walk in walks]).sum(axis=0)
+            current = walks.total("sweep", content)
             if learn:
                 content = kernels.draw_content(current, n_topics, settings.content_prior, rng)
             checkpoint(1 / (settings.burn_in + n_draws * settings.thin))
         current = current[:, :n_topics]
         smoothed = _smoothed(current, settings.content_prior, axis=0) if learn else content
         sweeps.append(sweeps[-1] + n_sweeps)
-        trace.append(sum(walk.record(smoothed, draw) for walk in walks))
+        trace.append(walks.total("record", smoothed, draw))
         if draw is not None:
             contents[draw], counts[draw] = content[:, :n_topics], current
 
@@ -114,8 +161,8 @@ def run_chain(
         thin *= 2
         if converged or sweeps[-1] + n_draws * thin > settings.max_sweeps:
             break
-    regions = [walk.result() for walk in walks]
-    return Chain(regions, contents, counts.mean(axis=0), np.array(sweeps[1:]), np.array(trace), converged)
+    history = np.array(sweeps[1:]), np.array(trace)
+    return Chain(walks.call("result"), contents, counts.mean(axis=0), *history, converged, np.arange(n_topics))
 
 
 def is_level(trace: np.ndarray) -> bool:

@@ -1,14 +1,17 @@
 """A whole topic fit: strata, a shared start, several chains and their average."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from ecotope.models.align import align
+from ecotope.models.graph import members
 from ecotope.models.tasks import Workers
-from ecotope.models.topics.chain import Chain, Walk, run_chain
-from ecotope.models.topics.regions import Tissue, default_radius, stratify
+from ecotope.models.topics.chain import Chain, RegionDraws, Walks, run_chain
+from ecotope.models.topics.regions import Tissue, stratify
 from ecotope.models.topics.settings import Settings
 from ecotope.models.topics.start import MAX_START_REGIONS, starting_content
 from ecotope.models.topics.summary import agreement, summarise
@@ -24,12 +27,14 @@ class Cohort:
     types: np.ndarray
     images: np.ndarray
     n_types: int
+    held_out: np.ndarray | None = None  #: Cells that get a result but have no say in it.
 
 
 @dataclass(frozen=True)
 class TopicFit:
     posterior: np.ndarray  #: Cells × topics.
     domain: np.ndarray  #: The largest topic in the mixture at each cell's position.
+    probability: np.ndarray  #: Of each cell's type, given its position.
     agreement: np.ndarray
     anchors: np.ndarray  #: Chains × regions: the cell at each region's centre.
     mixtures: np.ndarray  #: Chains × regions × topics.
@@ -51,66 +56,85 @@ class TopicFit:
         return float(np.mean(deviance.mean(axis=1) + deviance.var(axis=1, ddof=1) / 2))
 
 
-def blocks(images: np.ndarray, block_cells: int = _BLOCK_CELLS) -> list[np.ndarray]:
-    """Rows in groups of whole images. Many small images make one block, so that each sweep is few calls."""
-    sizes = np.bincount(images)
-    block_of_image = np.unique_inverse((sizes.cumsum() - sizes) // block_cells).inverse_indices
-    block = block_of_image.astype(np.min_scalar_type(len(sizes)))[images]
-    groups = np.split(np.argsort(block, kind="stable"), np.bincount(block).cumsum()[:-1])
-    return [rows for rows in groups if len(rows)]
+def block_of_image(sizes: np.ndarray) -> np.ndarray:
+    """Groups of whole images. Many small images make one block, so that each sweep is few calls."""
+    return np.unique_inverse((sizes.cumsum() - sizes) // _BLOCK_CELLS).inverse_indices
 
 
 def build_tissue(cohort: Cohort, rows: np.ndarray, settings: Settings) -> Tissue:
-    sides = np.array([2 * settings.region_radius] * 2 + [settings.z_thickness])[: cohort.positions.shape[1]]
     images = cohort.images[rows].astype(np.int64)
-    layout = sides, settings.anchors_per_square, settings.n_neighbors
-    return stratify(cohort.positions[rows], cohort.types[rows], images - images.min(), *layout)
+    layout = settings.sides(cohort.positions.shape[1]), settings.anchors_per_square, settings.n_neighbors
+    tissue = stratify(cohort.positions[rows], cohort.types[rows], images - images.min(), *layout)
+    return tissue if cohort.held_out is None else replace(tissue, held_out=cohort.held_out[rows][tissue.rows])
 
 
-def start_table(tissues: Sequence[Tissue], n_types: int, rng: np.random.Generator) -> np.ndarray:
-    """Strata × types, from a random share of the strata when there are very many."""
-    share = MAX_START_REGIONS / sum(tissue.n_regions for tissue in tissues)
-    return np.concatenate([t.type_counts(n_types)[rng.random(t.n_regions) < share] for t in tissues])
+def _sample_table(tissue: Tissue, n_types: int, chosen: np.ndarray) -> np.ndarray:
+    counts = tissue.type_counts(n_types)[chosen]
+    return counts[counts.any(axis=1)]
 
 
-def _refuse_empty_regions(cohort: Cohort, tissues: Sequence[Tissue], settings: Settings) -> None:
-    crowd = len(cohort.types) / sum(tissue.n_regions for tissue in tissues)
-    if crowd < 2:
-        suited = default_radius(cohort.positions, cohort.images, settings.n_topics)
-        raise ValueError(
-            f"`region_radius`={settings.region_radius:g} gives nearly every cell its own region ({crowd:.2f} cells "
-            f"each). It is in the unit of the coordinates: raise it to about {suited:.3g}, or leave it out."
-        )
+def run_chains(
+    tissues: Sequence[Any], n_types: int, settings: Settings, rng: np.random.Generator, workers: Workers, home: Workers
+) -> list[Chain]:
+    """Aligned chains from a shared start. `tissues` are handles from `home`, where their sweeps run too."""
+    sizes = home.gather([home.submit(attrgetter("n_regions"), tissue) for tissue in tissues])
+    chosen = [rng.random(size) < MAX_START_REGIONS / sum(sizes) for size in sizes]
+    tables = home.gather([home.submit(_sample_table, t, n_types, c) for t, c in zip(tissues, chosen, strict=True)])
+    start = starting_content(np.concatenate(tables), settings, rng, workers)
+
+    def run(rng: np.random.Generator) -> Chain:
+        return run_chain(Walks(tissues, start, settings, rng.spawn(len(tissues)), home), start, settings, rng)
+
+    chains = workers.distribute(run, rng.spawn(settings.n_chains), "Fitting topics")
+    orders = align([c.contents.mean(axis=0) for c in chains], [c.type_topic_counts.sum(axis=0) for c in chains])
+    return [chain.reordered(order) for chain, order in zip(chains, orders, strict=True)]
 
 
 def fit_topics(cohort: Cohort, settings: Settings, rng: np.random.Generator, workers: Workers) -> TopicFit:
-    groups = blocks(cohort.images)
+    groups = members(block_of_image(np.bincount(cohort.images))[cohort.images])
     tissues = workers.map(lambda rows: build_tissue(cohort, rows, settings), groups)
-    _refuse_empty_regions(cohort, tissues, settings)
-    start = starting_content(start_table(tissues, cohort.n_types, rng), settings, rng, workers)
+    chains = run_chains(tissues, cohort.n_types, settings, rng, workers, Workers())
+    return collect(groups, tissues, [chain.regions for chain in chains], chains, settings, workers)
+
+
+def project_topics(
+    cohort: Cohort, content: np.ndarray, settings: Settings, rng: np.random.Generator, workers: Workers
+) -> TopicFit:
+    """Fit regions to fixed topics. All images use the same streams and schedule, so none depends on the others."""
+    groups, settings = members(cohort.images), replace(settings, max_sweeps=0)
+    tissues = workers.map(lambda rows: build_tissue(cohort, rows, settings), groups)
 
     def run(rng: np.random.Generator) -> Chain:
-        walks = [Walk(t, start, settings, stream) for t, stream in zip(tissues, rng.spawn(len(tissues)), strict=True)]
-        return run_chain(walks, start, settings, rng)
+        return run_chain(
+            Walks(tissues, content, settings, [rng] * len(tissues), Workers()), content, settings, rng, learn=False
+        )
 
-    chains = workers.map(run, rng.spawn(settings.n_chains), "Fitting topics")
-    orders = align([c.contents.mean(axis=0) for c in chains], [c.type_topic_counts.sum(axis=0) for c in chains])
-    chains = [chain.reordered(order) for chain, order in zip(chains, orders, strict=True)]
-    return _collect(groups, tissues, chains, settings, workers)
+    chains = workers.distribute(run, rng.spawn(settings.n_chains), "Projecting topics")
+    return collect(groups, tissues, [chain.regions for chain in chains], chains, settings, workers)
 
 
-def _collect(
-    groups: list[np.ndarray], tissues: list[Tissue], chains: list[Chain], settings: Settings, workers: Workers
+def collect(
+    groups: list[np.ndarray],
+    tissues: list[Tissue],
+    draws: list[list[RegionDraws]],
+    chains: list[Chain],
+    settings: Settings,
+    workers: Workers,
 ) -> TopicFit:
+    """Every cell's result. `draws` are chains × tissues, and `groups` holds each tissue's rows."""
     n_cells = sum(map(len, groups))
     posterior, domain = np.empty((n_cells, settings.n_topics), np.float32), np.empty(n_cells, np.int16)
-    moments, anchors, mixtures = [], [], []
-    for b, (rows, tissue) in enumerate(zip(groups, tissues, strict=True)):
-        regions = [chain.regions[b] for chain in chains]
-        summary = summarise(tissue, regions, [chain.contents for chain in chains], settings, workers)
-        posterior[rows], domain[rows] = summary.posterior, summary.domain
-        moments.append(summary.moments)
-        anchors.append([rows[tissue.rows[draws.anchors]] for draws in regions])
-        mixtures.append([draws.mixtures.mean(axis=0) for draws in regions])
+    probability = np.empty(n_cells, np.float32)
+
+    def fill(b: int) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+        rows, tissue, regions = groups[b], tissues[b], [of_chain[b] for of_chain in draws]
+        summary = summarise(tissue, regions, chains, settings, workers)
+        posterior[rows], domain[rows], probability[rows] = summary.posterior, summary.domain, summary.probability
+        mixtures = [own.mixtures.mean(axis=0)[:, chain.order] for own, chain in zip(regions, chains, strict=True)]
+        return summary.moments, [rows[tissue.rows[own.anchors]] for own in regions], mixtures
+
+    # Threads take whole tissues when there are many, and parts of one otherwise.
+    parts = workers.map(fill, range(len(groups))) if len(groups) > 3 else map(fill, range(len(groups)))
+    moments, anchors, mixtures = zip(*parts, strict=True)
     agreed = agreement(np.sum(moments, axis=0), n_cells)
-    return TopicFit(posterior, domain, agreed, np.hstack(anchors), np.hstack(mixtures), chains)
+    return TopicFit(posterior, domain, probability, agreed, np.hstack(anchors), np.hstack(mixtures), chains)

@@ -31,6 +31,7 @@ class Tissue:
     candidate_starts: np.ndarray
     candidates: np.ndarray  #: For each stratum, the strata whose anchors its cells might be nearest to.
     n_nearest: int
+    held_out: np.ndarray | None = None  #: Cells that get a result but have no say in it.
 
     @property
     def n_regions(self) -> int:
@@ -63,7 +64,10 @@ class Tissue:
     def type_counts(self, n_types: int) -> np.ndarray:
         """Strata × types."""
         strata = np.repeat(np.arange(self.n_regions), np.diff(self.starts))
-        return np.bincount(strata * n_types + self.types, minlength=self.n_regions * n_types).reshape(-1, n_types)
+        counted = slice(None) if self.held_out is None else ~self.held_out
+        return np.bincount((strata * n_types + self.types)[counted], minlength=self.n_regions * n_types).reshape(
+            -1, n_types
+        )
 
 
 def from_corner(positions: np.ndarray, images: np.ndarray) -> np.ndarray:
@@ -106,6 +110,12 @@ def default_radius(positions: np.ndarray, images: np.ndarray, n_topics: int) -> 
             break
         side, previous = side * (target / crowd) ** (1 / n_axes), crowd
     return float(side / 2)
+
+
+def cells_per_square(positions: np.ndarray, images: np.ndarray, sides: np.ndarray) -> float:
+    """On average over the squares that hold any."""
+    keys = np.sort(_square_keys((from_corner(positions, images) / sides[:, None]).astype(np.int64), images))
+    return len(keys) / (1 + np.count_nonzero(np.diff(keys)))
 
 
 def _median_crowd(sizes: np.ndarray) -> float:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ecotope.models import simd
 from ecotope.models.topics.kernels import Shape
 
@@ -25,6 +27,9 @@ class Settings:
     n_draws: int = 15
     thin: int = 3
     max_sweeps: int = 2000
+
+    def sides(self, n_axes: int) -> np.ndarray:
+        return np.array([2 * self.region_radius, 2 * self.region_radius, self.z_thickness])[:n_axes]
 
     @property
     def length_scale_in_squares(self) -> float:

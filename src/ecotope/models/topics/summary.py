@@ -9,7 +9,7 @@ import numpy as np
 from ecotope.models import simd
 from ecotope.models.tasks import Workers, checkpoint
 from ecotope.models.topics import kernels
-from ecotope.models.topics.chain import RegionDraws
+from ecotope.models.topics.chain import Chain, RegionDraws
 from ecotope.models.topics.regions import Tissue
 from ecotope.models.topics.settings import Settings
 
@@ -22,16 +22,18 @@ class CellSummary:
 
     posterior: np.ndarray  #: Cells × topics.
     domain: np.ndarray
+    probability: np.ndarray  #: Of the cell's type, given its position.
     moments: np.ndarray  #: For each chain and then their sum: Σ_i x and Σ_i x² of each topic's local mixture x.
 
 
 def summarise(
-    tissue: Tissue, regions: Sequence[RegionDraws], contents: Sequence[np.ndarray], settings: Settings, workers: Workers
+    tissue: Tissue, regions: Sequence[RegionDraws], chains: Sequence[Chain], settings: Settings, workers: Workers
 ) -> CellSummary:
     """Average P(Z_i | θ, β) over draws and chains, which is far less noisy than counting the drawn Z_i."""
     n_topics, shape = settings.n_topics, settings.kernel_shape
     posterior, domain = np.empty((len(tissue.rows), n_topics), np.float32), np.empty(len(tissue.rows), np.int16)
-    betas = [simd.padded(content) for content in contents]
+    betas = [simd.padded(chain.contents) for chain in chains]
+    probability, content = np.empty(len(domain), np.float32), np.mean(betas, axis=(0, 1))
     anchors = [tissue.locate(draws.anchors) for draws in regions]
 
     def fill(strata: tuple[int, int]) -> np.ndarray:
@@ -41,16 +43,17 @@ def summarise(
         for chain, (draws, beta) in enumerate(zip(regions, betas, strict=True)):
             types, near, weights = tissue.cells(anchors[chain], settings.length_scale_in_squares, *strata)
             lowest = near.min()
-            thetas = np.ascontiguousarray(draws.mixtures[:, lowest : near.max() + 1])
+            thetas = draws.mixtures[:, lowest : near.max() + 1].take(chains[chain].order, axis=2)
             kernels.add_posterior((types, near - lowest, weights), thetas, beta, summed, mixture, moments[chain], shape)
             checkpoint()
         moments[-1] = np.einsum("ik->k", mixture), np.einsum("ik,ik->k", mixture, mixture)
         posterior[rows] = summed[:, :n_topics] / (len(regions) * settings.n_draws)
         domain[rows] = mixture.argmax(axis=1)
+        probability[rows] = np.einsum("ik,ik->i", mixture, content[types]) / len(regions)
         return moments[..., :n_topics].astype(float)
 
     cuts = np.unique(np.append(np.searchsorted(tissue.starts, np.arange(0, len(domain), _CHUNK)), tissue.n_regions))
-    return CellSummary(posterior, domain, np.sum(workers.map(fill, pairwise(cuts)), axis=0))
+    return CellSummary(posterior, domain, probability, np.sum(workers.map(fill, pairwise(cuts)), axis=0))
 
 
 def agreement(moments: np.ndarray, n_cells: int) -> np.ndarray:

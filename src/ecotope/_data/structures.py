@@ -1,0 +1,102 @@
+"""The slots of structures, and their outlines as shapes."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from anndata import AnnData
+
+from ecotope._data import container, elements, names, results
+from ecotope._data.layout import Layout
+from ecotope._data.shares import as_shares, group_counts
+from ecotope.models.structures import Patches
+
+TOOL, SUFFIX = "tl.structures", "_structures"
+
+
+def label_column(adata: AnnData, key: str) -> str:
+    """Patches of a topic are those of its domain, which single cells of other topics do not break up."""
+    return f"{key}_domain" if key in results.keys(adata, "tl.topics") else key
+
+
+def member_column(adata: AnnData, added: str) -> str:
+    """ "structure", unless the result for another key has taken it."""
+    return "structure" if results.owner(adata, "structure") in (None, added) else added.removesuffix("s")
+
+
+def types_key(adata: AnnData, column: str) -> str | None:
+    """Where the cell types behind some labels are."""
+    entry = adata.uns.get(results.owner(adata, column) or "", {})
+    params = entry.get("params", {})
+    options = (
+        params.get("cluster_key"),
+        params.get("counts_key"),
+        entry.get("source"),
+        column if entry else None,
+        "cell_type",
+    )
+    return next((key for key in options if key is not None and (key in adata.obs or key in adata.obsm)), None)
+
+
+def structure_result(
+    adata: AnnData,
+    column: str,
+    layout: Layout,
+    rows: np.ndarray,
+    labels: pd.Categorical,
+    found: list[Patches],
+    cluster_key: str | None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The `uns` tables and the obs slots. `found` has an entry for each image of `layout`, which covers `rows`."""
+    member, distance = np.full(rows.sum(), -1), np.full(rows.sum(), np.nan)
+    firsts = np.cumsum([0, *(len(patches.labels) for patches in found)])
+    for own, patches, first in zip(layout.by_image().values(), found, firsts, strict=False):
+        member[own] = np.where(patches.member < 0, -1, patches.member + first)
+        distance[own] = np.nan if patches.distance is None else patches.distance
+    index = pd.Index(names.numbered("structure", firsts[-1]), name="structure", dtype=object)
+    sizes, *sums = (np.bincount(member + 1, weights, len(index) + 1)[1:] for weights in (None, *layout.positions.T[:2]))
+    table = {
+        "image": names.categorical(np.repeat(np.arange(len(found)), np.diff(firsts)), layout.images.categories),
+        "group": names.categorical(np.concatenate([patches.labels for patches in found]), labels.categories),
+        "n_cells": sizes,
+        "area": np.concatenate([patches.areas for patches in found]),
+        "x": sums[0] / sizes,
+        "y": sums[1] / sizes,
+        "outline": pd.Categorical([outline.wkt for patches in found for outline in patches.outlines]),
+    }
+    members = names.categorical(container.spread(member, rows, -1), index)
+    uns, slots = {"structures": pd.DataFrame(table, index=index)}, {f"obs/{column}": members}
+    if cluster_key is not None:
+        shares = as_shares(group_counts(adata, cluster_key, members, "cluster_key"))
+        uns["composition"] = names.frame(shares.to_numpy(), index, shares)
+    if found[0].distance is not None:
+        slots[f"obs/{column}_distance"] = container.spread(distance, rows)
+    return uns, slots
+
+
+def outlines(table: pd.DataFrame) -> np.ndarray:
+    return shapely.from_wkt(table["outline"].to_numpy(object))
+
+
+def shape_elements(
+    sdata: Any, adata: AnnData, added: str, table: pd.DataFrame, layout: Layout, rows: np.ndarray
+) -> dict[str, Any]:
+    """A shapes element for each image, in the coordinate systems of the cells that it outlines."""
+    from geopandas import GeoDataFrame
+    from spatialdata.models import ShapesModel
+
+    shapes, by_image = {}, layout.by_image()
+    for number, (image, own) in enumerate(table.groupby("image", observed=True), start=1):
+        name = added if len(by_image) == 1 else re.sub(r"[^\w.-]", "_", f"{added}_{image}", flags=re.ASCII)
+        name = f"{name}_{number}" if name in shapes else name
+        if name in sdata and name not in list(adata.uns.get(added, {}).get("shapes", ())):
+            raise ValueError(f"The element {name!r} would be overwritten. Rename or delete it first.")
+        frame = GeoDataFrame(own[["group", "n_cells", "area"]].reset_index(), geometry=outlines(own))
+        frame["group"] = frame["group"].cat.remove_unused_categories()
+        row = np.flatnonzero(rows)[by_image[image][0]]
+        shapes[name] = ShapesModel.parse(
+            frame, transformations=elements.transformations_of(sdata, adata, row, layout.params)
+        )
+    return shapes

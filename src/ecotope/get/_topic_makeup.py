@@ -1,0 +1,37 @@
+import numpy as np
+import pandas as pd
+
+from ecotope._data import container, results
+from ecotope._data.container import Data
+from ecotope._data.layout import recorded_layout
+from ecotope._data.shares import as_shares, group_counts
+from ecotope._data.topics import TOOL
+
+
+def topic_makeup(
+    data: Data, by: str | None = None, *, key: str = "topic", table_key: str | None = None
+) -> pd.DataFrame:
+    """How a topic's make-up changes: each type's share of the cells in its domain, in each image or condition.
+
+    Domains are used because a cell's own type helps to decide its topic, which would hide the changes.
+
+    Parameters
+    ----------
+    by
+        An obs column, such as the condition. By default, the images of the fit.
+
+    Returns
+    -------
+    A row for each `topic`, `group` and `cell_type`, with its `n_cells` and `share`.
+    """
+    adata = container.table(data, table_key)
+    params = results.entry(adata, key, TOOL)["params"]
+    groups = recorded_layout(data, table_key, params).images if by is None else container.labels(adata, by, "by")
+    topics = container.labels(adata, f"{key}_domain", "key")
+    index = pd.MultiIndex.from_product([topics.categories, groups.categories], names=["topic", "group"])
+    codes = topics.codes.astype(np.int64) * len(groups.categories) + groups.codes
+    pairs = pd.Categorical.from_codes(np.where((topics.codes < 0) | (groups.codes < 0), -1, codes), range(len(index)))
+    counts = group_counts(adata, params.get("cluster_key") or params["counts_key"], pairs).set_axis(index)
+    counts = counts[counts.sum(axis=1) > 0].rename_axis(columns="cell_type")
+    long = {"n_cells": counts, "share": as_shares(counts)}
+    return pd.DataFrame({name: table.stack(future_stack=True) for name, table in long.items()}).reset_index()

@@ -1,0 +1,82 @@
+import numpy as np
+
+from ecotope._data import checks, container, results
+from ecotope._data import structures as slots
+from ecotope._data.container import Data
+from ecotope._data.layout import read_layout
+from ecotope._data.messages import listing
+from ecotope.models.structures import find_patches
+from ecotope.models.tasks import Workers
+
+_MOST_GROUPS = 1000
+
+
+def structures(
+    data: Data,
+    key: str = "topic",
+    *,
+    min_cells: int | None = None,
+    distance_to: str | None = None,
+    cluster_key: str | None = None,
+    library_key: str | None = None,
+    spatial_key: str | None = None,
+    table_key: str | None = None,
+    coordinate_system: str | None = None,
+    n_jobs: int | None = None,
+) -> None:
+    """Find each connected patch of a topic or community, such as a lymphoid aggregate or a tumour nest.
+
+    Parameters
+    ----------
+    key
+        An obs column of labels. For a topic fit, its `topic_domain` is used.
+    min_cells
+        The fewest rows in a structure: by default 20 cells, or 4 spots.
+    distance_to
+        A label, to measure every cell's distance to the border of its structures. Inside is negative.
+    cluster_key
+        The cell types that make up the composition; by default, those that the labels were fitted to.
+    library_key, spatial_key, coordinate_system
+        By default those of the fit. Structures are two-dimensional: split a 3D tissue into slices by `library_key`.
+
+    Notes
+    -----
+    Writes `obs["structure"]`, `obs["structure_distance"]` and `uns[f"{key}_structures"]`: see
+    :func:`ecotope.get.structures`. For a second `key`, the column is `obs[f"{key}_structure"]`. A SpatialData
+    also gets the outlines, as the shapes `f"{key}_structures"`, with the image's name added if there are several.
+    """
+    adata, added = container.table(data, table_key), results.key_for(key, slots.SUFFIX)
+    source, column = slots.label_column(adata, key), slots.member_column(adata, added)
+    results.claim(adata, added, slots.TOOL, column, *[f"{column}_distance"] * (distance_to is not None))
+    labels, fit = container.labels(adata, source, "key"), adata.uns.get(results.owner(adata, source) or "", {})
+    if not 1 <= len(labels.categories) <= _MOST_GROUPS:
+        raise ValueError(
+            f"Structures are patches of up to {_MOST_GROUPS:,} labels, but {key!r} has {len(labels.categories):,}."
+        )
+    if distance_to is not None and str(distance_to) not in labels.categories:
+        raise KeyError(f"`distance_to`: there is no label {distance_to!r}. They are: {listing(labels.categories, 30)}.")
+    used, rows = fit.get("params", {}), labels.codes >= 0
+    system = coordinate_system or (used.get("coordinate_system") if adata is not data else None)
+    keys = spatial_key or used.get("spatial_key", "spatial"), library_key or used.get("library_key")
+    layout = read_layout(data, table_key, *keys, system).subset(rows)
+    images = list(layout.by_image().values())
+    if any(np.ptp(layout.positions[own, 2:], axis=0).any() for own in images):
+        raise ValueError(
+            "Structures are two-dimensional, but z varies within an image. Give the slices as `library_key`."
+        )
+    are_spots = bool(fit) and "cluster_key" not in used
+    min_cells = checks.whole("min_cells", (4 if are_spots else 20) if min_cells is None else min_cells, 1)
+    codes, chosen = labels.codes[rows], None if distance_to is None else labels.categories.get_loc(str(distance_to))
+    found = Workers(n_jobs).map(
+        lambda own: find_patches(layout.positions[own, :2], codes[own], min_cells, chosen), images, "Finding structures"
+    )
+    uns, obs = slots.structure_result(
+        adata, column, layout, rows, labels, found, cluster_key or slots.types_key(adata, source)
+    )
+    shapes = {} if adata is data else slots.shape_elements(data, adata, added, uns["structures"], layout, rows)
+    if shapes:
+        uns["shapes"] = np.array(list(shapes), dtype=object)
+    params = layout.params | {"key": key, "min_cells": min_cells, "distance_to": distance_to}
+    results.store(adata, added, results.Result(slots.TOOL, params, uns, obs, source), data)
+    for name, element in shapes.items():
+        data[name] = element
