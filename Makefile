@@ -8,7 +8,7 @@ demo: $(VENV)/.base
 	$(BIN)/ecotope demo -o demo --overwrite
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -49,3 +49,26 @@ def _fitted_cells():
 @pytest.fixture
 def fitted_cells(_fitted_cells):
     return _fitted_cells.copy()
+
+
+@pytest.fixture
+def spots():
+    return et.datasets.simulate_spots(14, n_types=3, n_genes=80, n_communities=4)
+
+
+@pytest.fixture(scope="session")
+def _fitted_spots():
+    spots = et.datasets.simulate_spots(40, n_types=3, n_genes=300, n_communities=5, n_programs=2, bleed=0.25)
+    et.pp.correct_bleed(spots)
+    et.pp.select_genes(spots, n_genes=270)
+    et.tl.deconvolve(spots, n_types=3)
+    et.tl.marker_genes(spots)
+    et.tl.communities(spots)
+    et.tl.spatial_programs(spots)
+    return spots
+
+
+@pytest.fixture
+def fitted_spots(_fitted_spots):
+    """A slide with an empty margin, taken through every tool."""
+    return _fitted_spots.copy()

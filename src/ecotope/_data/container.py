@@ -51,7 +51,7 @@ def labels(adata: AnnData, key: str, argument: str, *, complete: bool = False) -
         categories = categories.astype(np.int64)  # Integers that a missing value turned into floats.
     names = np.array([str(name) for name in categories], dtype=object)
     used = (np.bincount(values.codes + np.int64(1), minlength=len(names) + 1)[1:] > 0) & (names != "")
-    codes, kept = pd.factorize(np.where(used, names, None))
+    codes, kept = pd.factorize(pd.Series(names).where(used))
     result = pd.Categorical.from_codes(np.append(codes, -1).astype(values.codes.dtype)[values.codes], list(kept))
     if complete and (n_missing := int((result.codes < 0).sum())):
         raise ValueError(f"`{argument}`: obs[{key!r}] is missing in {n_missing:,} rows. Fill it in, or drop them.")

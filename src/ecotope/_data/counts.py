@@ -52,7 +52,7 @@ def _fault(matrix: Any) -> str | None:
 def read_counts(adata: AnnData, layer: str | None) -> sparse.csr_array:
     """`X` or a layer, checked to be whole counts. It may share memory with the input, so it must not be changed."""
     stored = adata.X if layer is None else container.slot(adata, "layers", layer, "layer")
-    matrix = None if stored is None else _in_memory(stored)
+    matrix: Any = None if stored is None else _in_memory(stored)
     if fault := "nothing" if matrix is None else _fault(matrix):
         usable = [name for name, other in adata.layers.items() if name is not None and not _fault(_in_memory(other))]
         fix = f"Pass `layer={usable[0]!r}`, which holds counts." if usable else "Start again from the raw counts."

@@ -159,5 +159,4 @@ class Deconvolution:
         expression, effects = self.slot("varm", "expression").to_numpy()[self.genes], np.ones((1, self.genes.sum()))
         if len(self.entry["slides"]) > 1:
             effects = self.slot("varm", "slide_effects")[self.layout.images.categories].to_numpy()[self.genes].T
-        pair = self.by_spot("reads"), expression / expression.sum(axis=0)
-        return Factors(*(np.ascontiguousarray(np.maximum(a, 1e-12), np.float32) for a in pair), effects)
+        return Factors.of(self.by_spot("reads"), expression / expression.sum(axis=0), effects)

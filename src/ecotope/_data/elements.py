@@ -54,7 +54,7 @@ def systems(sdata: Any, adata: AnnData, chosen: str | None) -> dict[str, str]:
     """The coordinate system to read each annotated element in."""
     from spatialdata.transformations import Identity
 
-    out = {}
+    out: dict[str, str] = {}
     for members, shared in _groups(sdata, list(_regions(adata).categories)):
         plain = {s for s in shared if isinstance(_transformations(sdata, members[0])[s], Identity)}
         options = {chosen} & shared if chosen else {"global"} & shared or (plain if len(plain) == 1 else shared)

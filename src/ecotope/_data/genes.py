@@ -13,7 +13,7 @@ from ecotope.models.gene_spread import log_variance
 SELECTED = "deconv_selected"
 # RPL and RPS genes with their paralogues (RPL7A, RPS4Y1, RPL22L1, rps27.1, Rpl36a-ps1), the stalk, and RPSA.
 # Kinases (RPS6KA1) and binding proteins (RPS19BP1) do not match.
-_RIBOSOMAL = re.compile(r"rp(?:[ls]\d+(?:[abxy]|al)?l?\d?|lp[012]l?|sa\d?)(?:p\d+|\.\d|-(?:ps|rs)?\d*)?", re.I)
+_RIBOSOMAL = re.compile(r"rp(?:[ls]\d+(?!bp)(?:[abxy]|al)?l?\d?|lp[012]l?|sa\d?)(?:p\d+|\.\d|-(?:ps|rs)?\d*)?", re.I)
 _ENSEMBL = re.compile(r"ENS[A-Z]*G\d{6,}(\.\d+)?")
 _SYMBOL_COLUMNS = "gene_symbols", "gene_symbol", "symbol", "gene_name", "gene_names", "feature_name"
 

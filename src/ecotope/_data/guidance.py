@@ -89,7 +89,7 @@ def _from_profiles(adata: AnnData, table: pd.DataFrame, spellings: Sequence[pd.I
     found = _match(adata, spellings)
     n_shared = int((found >= 0).sum())
     if n_shared < max(min(_FEWEST_SHARED, adata.n_vars), 0.02 * min(adata.n_vars, len(table))):
-        turned = (_match(adata, [table.columns]) >= 0).sum() > n_shared
+        turned = int((_match(adata, [table.columns]) >= 0).sum()) > n_shared
         raise _no_overlap(adata, table.index, n_shared, " The table must be genes × types: transpose it." * turned)
     values = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
     if bad := list(table.columns[~(np.isfinite(values) & (values >= 0)).all(axis=0)]):

@@ -21,8 +21,9 @@ from ecotope.models.tasks import Workers
 from ecotope.models.topics import selection as topics
 
 TOPIC_TOOL, TYPE_TOOL = "tl.select_n_topics", "tl.select_n_types"
-# What one more topic or type must add: a share of the whole gain, and a number of standard errors.
-_TOPIC_RULE, _TYPE_RULE = (0.005, 2.0), (0.005, 2.0)
+# What one more topic or type must add: a share of the whole gain, and a number of standard errors. Spare types
+# make predictions worse, so little is asked of them. Where topics go on helping, as in real tissue, the knee is taken.
+_TOPIC_RULE, _KNEE_RULE, _TYPE_RULE = (0.005, 1.0), (0.02, 1.0), (0.002, 0.5)
 _FEWEST_CELLS, _FEWEST_SPOTS = 100, 40
 
 
@@ -77,7 +78,10 @@ def topic_selection(
         "scores": pd.DataFrame({"n_topics": candidates} | scores, index=candidates),
         "baseline": float(np.exp(-baseline.mean())),
     }
-    uns |= _report(choose(candidates, logs, baseline, *_TOPIC_RULE), candidates, "topics")
+    choice = choose(candidates, logs, baseline, *_TOPIC_RULE)
+    if choice.best == candidates[-1]:
+        choice = choose(candidates, logs, baseline, *_KNEE_RULE)
+    uns |= _report(choice, candidates, "topics")
     params = cells.params | {"region_radius": settings.region_radius, "length_scale": settings.length_scale, "rng": rng}
     return results.Result(TOPIC_TOOL, params, uns, source=cells.source)
 
@@ -112,9 +116,10 @@ def type_selection(
         "scores": _gains("n_types", candidates, np.array(held_out) - baseline).set_axis(candidates),
         "smoothing_scores": smoothings,
     }
-    # The paper's rule: the λ whose score is nearest the average over λ.
-    nearest = (smoothings["gain"] - smoothings["gain"].mean()).abs().argmin()
-    uns |= _report(choice, candidates, "types") | {"best_smoothing": float(types.SMOOTHINGS[nearest])}
+    # The paper takes the λ whose score is nearest the average. On a peaked curve that falls on either flank by chance.
+    uns |= _report(choice, candidates, "types") | {
+        "best_smoothing": float(types.SMOOTHINGS[smoothings["gain"].argmax()])
+    }
     return results.Result(TYPE_TOOL, spots.params | {"rng": rng}, uns)
 
 

@@ -16,9 +16,17 @@ from ecotope.models.structures import Patches
 TOOL, SUFFIX = "tl.structures", "_structures"
 
 
-def label_column(adata: AnnData, key: str) -> str:
-    """Patches of a topic are those of its domain, which single cells of other topics do not break up."""
-    return f"{key}_domain" if key in results.keys(adata, "tl.topics") else key
+def label_source(adata: AnnData, key: str) -> tuple[str, np.ndarray | None]:
+    """The obs column to outline and, for a topic fit to cells, the posterior of its categories.
+
+    Single cells of other topics would break up patches of `topic`, and `topic_domain` shrinks small ones. So cells
+    take their neighbours' mean posterior. Spots are coarse already, and take their domain.
+    """
+    if key not in results.keys(adata, "tl.topics"):
+        return key, None
+    if "counts_key" in adata.uns[key]["params"]:
+        return f"{key}_domain", None
+    return key, results.read(adata, f"obsm/{key}_posterior")[container.labels(adata, key, "key").categories].to_numpy()
 
 
 def member_column(adata: AnnData, added: str) -> str:

@@ -70,7 +70,7 @@ def projection_settings(cohort: Cohort, params: Mapping[str, Any], region_radius
     suited = regions.default_radius(cohort.positions, cohort.images, 1)
     if len(cohort.types) > 1000 and not 0.25 < suited / settings.region_radius < 4:
         raise ValueError(
-            f"The reference's radius of {settings.region_radius:.3g} does not suit these cells, whose density calls for "
+            f"The reference's radius of {settings.region_radius:.3g} does not suit these cells, which call for "
             f"about {suited:.3g}. Are their coordinates in another unit? Give `region_radius` in theirs."
         )
     return settings

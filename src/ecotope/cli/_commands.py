@@ -38,7 +38,10 @@ class _Commands(click.Group):
 
 
 def _with_flags(message: str) -> str:
-    flags = {param.name: max(param.opts, key=len) for param in click.get_current_context().command.params}
+    flags = {
+        param.name: next((o for o in param.opts if o.startswith("--")), "INPUT")
+        for param in click.get_current_context().command.params
+    }
 
     def flag(match: re.Match[str]) -> str:
         known = flags.get(match[1]) or flags.get(_FLAGS.get(match[1], ""))

@@ -107,5 +107,6 @@ def run(
                 entry["diagnostics"].rename_axis("quantity"),
             )
         )
-    summary = f"{len(fitted.types)} cell types and {adata.obs['community'].nunique()} communities in {fitted.rows.sum():,} spots."
+    n_communities = adata.obs["community"].nunique()
+    summary = f"{len(fitted.types)} cell types and {n_communities} communities in {fitted.rows.sum():,} spots."
     return Report("Deconvolution", summary, adata, sections, tables, entry["params"])

@@ -21,7 +21,7 @@ from ecotope._data.layout import recorded_layout
 from ecotope.cli._output import Output, write_csv
 
 _MAX_ROWS = 60
-_LIBRARIES = "ecotope", "anndata", "numba", "numpy", "pandas", "scipy", "scikit-learn"
+_LIBRARIES = "ecotope", "anndata", "numba", "numpy", "pandas", "scipy"
 
 
 @dataclass(frozen=True)

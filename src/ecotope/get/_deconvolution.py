@@ -45,7 +45,7 @@ def credible_intervals(
     deconv_key: str = "deconv",
     table_key: str | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The lower and upper ends of central intervals, each as spots × types. A draw with no cells has no share of any."""
+    """The lower and upper ends of central intervals, each as spots × types. Shares are zero in an empty draw."""
     checks.one_of("measure", measure, ("proportions", "counts"))
     level, fitted = checks.positive("level", level, below=1), Deconvolution(data, table_key, deconv_key)
     draws, ends = fitted.by_spot("draws"), []
@@ -78,7 +78,8 @@ def goodness_of_fit(data: Data, *, deconv_key: str = "deconv", table_key: str | 
     Returns
     -------
     `deviance`: the weighted Poisson deviance per gene, about 1 in a deep spot that is fitted well and lower in a
-    shallow one. `excess`: that over the median of spots of similar depth. A patch of high values suggests a missing type.
+    shallow one. `excess`: that over the median of spots of similar depth. A patch of high values suggests a
+    missing type.
     """
     fitted = Deconvolution(data, table_key, deconv_key)
     deviance = pd.Series(spot_deviance(fitted.reads, fitted.factors) / fitted.genes.sum())

@@ -57,9 +57,9 @@ def position_options(columns: Sequence[str]) -> list[list[list[str]]]:
     options = []
     for patterns in _POSITIONS:
         axes = [[c for c, n in zip(columns, names, strict=True) if n in {p.format(a) for p in patterns}] for a in "xyz"]
-        if len(axes[0]) == len(axes[1]) >= len(patterns):
+        if min(len(axes[0]), len(axes[1])) >= len(patterns):
             # The same pair may come twice, in two units.
-            n_copies = len(axes[0]) // len(patterns)
+            n_copies = max(len(axes[0]), len(axes[1])) // len(patterns)
             options += [[axis[i::n_copies] for axis in axes if axis[i::n_copies]] for i in range(n_copies)]
     return options
 

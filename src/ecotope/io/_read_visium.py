@@ -43,9 +43,7 @@ def read_visium(path: str | PathLike[str], *, bin_size: int = 16, library_id: st
     adata = _read_matrix(matrix)
     found = positions.index.get_indexer(adata.obs_names)
     if (found < 0).any():
-        raise ValueError(
-            f"{(found < 0).sum():,} barcodes of {matrix.name} have no position: {listing(adata.obs_names[found < 0], 3)}."
-        )
+        raise ValueError(f"{(found < 0).sum():,} barcodes have no position: {listing(adata.obs_names[found < 0], 3)}.")
     if not raw:
         logger.warning(
             "%s has no raw matrix, so the spots off the tissue are missing and bleed cannot be corrected.", top
@@ -71,7 +69,7 @@ def _bin_folder(outs: Path, bin_size: int) -> Path:
         return outs
     if not (folder := binned / f"square_{bin_size:03d}um").is_dir():
         raise FileNotFoundError(
-            f"There are no bins of {bin_size} µm. Set `bin_size` by {listing(sorted(p.name for p in binned.iterdir()))}."
+            f"No bins of {bin_size} µm. Set `bin_size` by {listing(sorted(p.name for p in binned.iterdir()))}."
         )
     return folder
 
@@ -82,7 +80,7 @@ def _first(folder: Path, *patterns: str) -> Path | None:
         found = [path for path in folder.glob(f"*{pattern}") if not path.name.startswith(".")]
         if len(found) > 1 and not (folder / pattern).exists():
             raise ValueError(
-                f"{folder} holds several files like {pattern}: {listing(p.name for p in found)}. Keep one sample in a folder."
+                f"{folder} holds several samples: {listing(p.name for p in found)}. Give each its own folder."
             )
         if found:
             return found[0] if len(found) == 1 else folder / pattern

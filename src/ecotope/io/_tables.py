@@ -58,9 +58,7 @@ class Reader:
 
     def _header(self, rows: Iterable[Sequence[Any]]) -> tuple[int, list[str]] | None:
         for number, row in enumerate(rows):
-            if self.is_header(names := ["" if pd.isna(field) else str(field).strip() for field in row]):
-                if twice := [name for name, n in Counter(names).items() if n > 1 and name and self.is_text(name)]:
-                    raise ValueError(f"The header has the column {listing(twice)} twice. Rename or remove one.")
+            if self.is_header(["" if pd.isna(field) else str(field).strip() for field in row]):
                 return number, [str(field) for field in row]
         return None
 
@@ -68,6 +66,9 @@ class Reader:
         return ValueError(f"Found no header that names {self.wanted}. The file starts with: {first.strip()[:300]!r}.")
 
     def _options(self, header: list[str]) -> dict[str, Any]:
+        counts = Counter(name.strip() for name in header)
+        if twice := [name for name, n in counts.items() if n > 1 and name and self.is_text(name)]:
+            raise ValueError(f"The header has the column {listing(twice)} twice. Rename or remove one.")
         text = {name: str for name in header if self.is_text(name.strip())}
         return {"dtype": text, "keep_default_na": False, "na_values": [""]}
 
@@ -80,7 +81,7 @@ class Reader:
         with pd.ExcelFile(path, engine="openpyxl") as book:
             sheets = book.sheet_names if self.sheet is None else [self.sheet]
             tops = {sheet: book.parse(sheet, header=None, nrows=_HEADER_WITHIN) for sheet in sheets}
-            found = {sheet: header for sheet, top in tops.items() if (header := self._header(top.to_numpy()))}
+            found = {sheet: row for sheet, top in tops.items() if (row := self._header(top.to_numpy()))}
             if not found:
                 raise self._no_header(tops[sheets[0]].head(1).to_csv(header=False, index=False))
             if len(found) > 1:
@@ -99,7 +100,7 @@ class Reader:
             if not found:
                 raise self._no_header("".join(top[:1]))
             # A title such as "x y data" may pass for a header when it is split at spaces.
-            separator = min(found, key=lambda s: (s == " ", -len(found[s][1])))
+            separator = min(found, key=lambda s: (s == " ", found[s][0], -len(found[s][1])))
             number, header = found[separator]
             file.seek(0)
             for _ in range(number):

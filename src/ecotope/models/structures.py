@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
+from ecotope.models.graph import nearest_graph
 from ecotope.models.raster import Raster, spacing
 from ecotope.models.tasks import checkpoint
 
@@ -42,11 +43,17 @@ def _outline(mask: np.ndarray, box: tuple[slice, slice], raster: Raster) -> shap
     return shapely.simplify(polygons[0] if len(polygons) == 1 else shapely.MultiPolygon(polygons), raster.step / 2)
 
 
+def neighbourhood_labels(xy: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    """The most probable label among each cell and the twenty or so around it."""
+    return nearest_graph(xy, np.zeros(len(xy), int), 8).smooth(posterior, 2).argmax(axis=1)
+
+
 def find_patches(xy: np.ndarray, labels: np.ndarray, min_size: int, chosen: int | None) -> Patches:
     """Patches of at least `min_size` points. With `chosen`, also distances to the patches of that label."""
     raster, tissue = _tissue(xy)
     picture = np.where(tissue, labels.astype(np.int16)[raster.owner], -1)
-    member, found, areas, outlines = np.full(len(xy), -1), [], [], []
+    member, areas, outlines = np.full(len(xy), -1), [], []
+    found: list[int] = []
     distance = None if chosen is None else np.full(len(xy), np.nan)
     for label in np.flatnonzero(np.bincount(labels) >= min_size):
         checkpoint()

@@ -86,7 +86,7 @@ def correct_bleed(
     )
     # A cluster takes whole slides. Threads take blocks of genes, which keeps one slide in memory at a time.
     run: Any = map if client is None else workers.distribute
-    fits = dict(zip(lattices, run(lambda task: correct(*task, workers), tasks), strict=True))
+    fits = dict(zip(lattices, run(lambda task: correct(task[0], task[1], task[2], workers), tasks), strict=True))
     parts = [fits[name].counts if name in fits else counts[rows] for name, rows in slides.items()]
     corrected = (
         parts[0]

@@ -29,8 +29,9 @@ def select_n_topics(
 ) -> None:
     """Compare numbers of topics by how well they predict the types of held-out cells.
 
-    The best is the smallest number that no larger one beats by two paired standard errors and by 0.5% of the
-    whole gain for each added topic. Other arguments are those of :func:`topics`.
+    The best is the smallest number that no larger one beats by a paired standard error and by 0.5% of the
+    whole gain for each added topic. If that is the largest candidate, as in most real tissue, 2% is asked instead.
+    Other arguments are those of :func:`topics`.
 
     Parameters
     ----------

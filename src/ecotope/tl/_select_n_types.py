@@ -28,7 +28,9 @@ def select_n_types(
 ) -> None:
     """Compare numbers of cell types, and then smoothings, by predicting held-out spots from their neighbours.
 
-    The rule is that of :func:`select_n_topics`. Other arguments are those of :func:`deconvolve`.
+    The best number is the smallest that no larger one beats by half a paired standard error and by 0.2% of the
+    whole gain for each added type. The best smoothing is the one that predicts best.
+    Other arguments are those of :func:`deconvolve`.
 
     Parameters
     ----------

@@ -5,7 +5,7 @@ from ecotope._data import structures as slots
 from ecotope._data.container import Data
 from ecotope._data.layout import read_layout
 from ecotope._data.messages import listing
-from ecotope.models.structures import find_patches
+from ecotope.models.structures import Patches, find_patches, neighbourhood_labels
 from ecotope.models.tasks import Workers
 
 _MOST_GROUPS = 1000
@@ -29,7 +29,7 @@ def structures(
     Parameters
     ----------
     key
-        An obs column of labels. For a topic fit, its `topic_domain` is used.
+        An obs column of labels. For a topic fit, each cell counts as the most probable topic among its neighbours.
     min_cells
         The fewest rows in a structure: by default 20 cells, or 4 spots.
     distance_to
@@ -46,7 +46,7 @@ def structures(
     also gets the outlines, as the shapes `f"{key}_structures"`, with the image's name added if there are several.
     """
     adata, added = container.table(data, table_key), results.key_for(key, slots.SUFFIX)
-    source, column = slots.label_column(adata, key), slots.member_column(adata, added)
+    (source, posterior), column = slots.label_source(adata, key), slots.member_column(adata, added)
     results.claim(adata, added, slots.TOOL, column, *[f"{column}_distance"] * (distance_to is not None))
     labels, fit = container.labels(adata, source, "key"), adata.uns.get(results.owner(adata, source) or "", {})
     if not 1 <= len(labels.categories) <= _MOST_GROUPS:
@@ -67,9 +67,18 @@ def structures(
     are_spots = bool(fit) and "cluster_key" not in used
     min_cells = checks.whole("min_cells", (4 if are_spots else 20) if min_cells is None else min_cells, 1)
     codes, chosen = labels.codes[rows], None if distance_to is None else labels.categories.get_loc(str(distance_to))
-    found = Workers(n_jobs).map(
-        lambda own: find_patches(layout.positions[own, :2], codes[own], min_cells, chosen), images, "Finding structures"
-    )
+    numbers = np.flatnonzero(rows)
+
+    def outline(own: np.ndarray) -> Patches:
+        xy = layout.positions[own, :2]
+        return find_patches(
+            xy,
+            codes[own] if posterior is None else neighbourhood_labels(xy, posterior[numbers[own]]),
+            min_cells,
+            chosen,
+        )
+
+    found = Workers(n_jobs).map(outline, images, "Finding structures")
     uns, obs = slots.structure_result(
         adata, column, layout, rows, labels, found, cluster_key or slots.types_key(adata, source)
     )

@@ -45,7 +45,7 @@ def topics_from_files(
     client
         A `dask.distributed.Client`. Without one, all runs here, with the same result.
     settings
-        Settings of :func:`topics`, such as `region_radius`, which by default comes from the first 100,000 cells' images.
+        Settings of :func:`topics`, such as `region_radius`, which by default comes from the first images.
 
     Returns
     -------

@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from exact import assert_mean_is
 from plain_gibbs import PlainGibbs
 from scipy.special import gammaln
 from sklearn.metrics import adjusted_rand_score
@@ -39,13 +40,6 @@ def enumerated(n_topics, alpha, psi):
     log_p += gammaln(by_type + psi).sum(axis=(1, 2)) - gammaln((by_type + psi).sum(axis=1)).sum(axis=1)
     p = np.exp(log_p - log_p.max()) * WEIGHTS[cell, nearest].prod(axis=1)
     return p @ label_free(by_region, by_type) / p.sum()
-
-
-def assert_mean_is(draws, exact):
-    batches = draws.reshape(40, -1, draws.shape[1]).mean(axis=1)
-    error = batches.std(axis=0, ddof=1) / np.sqrt(len(batches))
-    assert error.max() < 0.05
-    assert (np.abs(batches.mean(axis=0) - exact) <= 4.5 * error + 1e-4).all()
 
 
 @pytest.mark.parametrize(("n_topics", "alpha", "psi"), [(2, 0.01, 0.05), (3, 0.01, 0.05), (3, 0.3, 0.5), (2, 2.0, 1.0)])

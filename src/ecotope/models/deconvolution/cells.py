@@ -74,6 +74,11 @@ class CellPrior:
         )
 
     @cached_property
+    def depth_firmness(self) -> np.ndarray:
+        """The shape of the inverse-Gamma prior on each slide's depth: its part of what holds the βs."""
+        return 1 + self.reads_shape * self.n_types * np.bincount(self.slides) / len(self.slides)
+
+    @cached_property
     def costs(self) -> np.ndarray:
         """(Types + 1) × counts: the terms of −log p(d, activity) that are not linear in d."""
         counts = np.arange(self.max_cells + 1)
@@ -140,7 +145,7 @@ class Cells:
         gain -= prior.reads_shape * beta / prior.reads_per_cell * np.expm1(step)
         self.reads_per_cell = beta = beta * np.exp(step * (gain > -rng.standard_exponential(len(beta))))
         if len(self.depths) > 1:
-            firmness = prior.reads_shape * prior.n_types * n_spots / n_spots.sum() + 1
+            firmness = prior.depth_firmness
             self.depths = (firmness * self.usual_depths + reads @ (1 / beta)) / rng.standard_gamma(
                 firmness + shapes.sum(axis=1)
             )

@@ -89,7 +89,8 @@ def run_chain(problem: Problem, rng: np.random.Generator) -> Chain:
     means, capped = np.zeros((4, n_spots, n_types), np.float32), np.zeros(n_spots, bool)
     # A reference fixes the profiles. Those reported are the tissue's own, drawn given the activities.
     own = factors.profiles if problem.guide.is_free else factors.profiles.copy()
-    trace, profiles, sizes, watched, effects, depths = [], [], [], [], 0.0, 0.0
+    trace, sizes, watched, effects, depths = [], [], [], 0.0, 0.0
+    profiles: list[np.ndarray] = []
     for number in range(-schedule.burn_in, schedule.n_sweeps):
         trace.append(sweep(problem, factors, cells, rng))
         checkpoint(1 / (schedule.burn_in + schedule.n_sweeps))
@@ -115,5 +116,8 @@ def run_chain(problem: Problem, rng: np.random.Generator) -> Chain:
             count_draws[:, len(profiles)] = counts
             profiles.append((own * typical[:, None] / yields).astype(np.float32))
     n = schedule.n_sweeps
-    by_type = ByType(*(means / n), count_draws, np.array(profiles), np.array(sizes), np.array(watched))
+    means /= n
+    by_type = ByType(
+        means[0], means[1], means[2], means[3], count_draws, np.array(profiles), np.array(sizes), np.array(watched)
+    )
     return Chain(by_type, np.asarray(effects) / n, np.asarray(depths) / n, np.array(trace), int(capped.sum()))

@@ -119,6 +119,14 @@ class Factors:
     profiles: np.ndarray  #: Genes × types. A column sums to about one.
     effects: np.ndarray  #: Slides × genes.
 
+    @classmethod
+    def of(cls, activity: np.ndarray, profiles: np.ndarray, effects: np.ndarray) -> "Factors":
+        """In the positive, contiguous float32 that kernels need."""
+        activity, profiles = (
+            np.ascontiguousarray(np.maximum(table, 1e-11), np.float32) for table in (activity, profiles)
+        )
+        return cls(activity, profiles, effects)
+
     def copy(self) -> "Factors":
         return Factors(self.activity.copy(), self.profiles.copy(), self.effects.copy())
 

@@ -24,9 +24,7 @@ def from_labels(reads: Reads, membership: np.ndarray) -> Factors:
 def from_profiles(reads: Reads, profiles: np.ndarray, shares: np.ndarray | None = None) -> Factors:
     shares = np.full(profiles.shape[1], 1 / profiles.shape[1]) if shares is None else shares
     activity, profiles = (reads.spot_totals[:, None] + 0.1) * shares, profiles / profiles.sum(axis=0)
-    return Factors(
-        *(np.ascontiguousarray(a, np.float32) for a in (activity, profiles)), np.ones(reads.slide_totals.shape)
-    )
+    return Factors.of(activity, profiles, np.ones(reads.slide_totals.shape))
 
 
 def fit_activity(reads: Reads, factors: Factors, n_steps: int, workers: Workers | None = None) -> float:
@@ -89,18 +87,20 @@ class Axes:
 
 
 def k_means(points: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    """One-hot clusters, from the best of three runs."""
-    from sklearn.cluster import kmeans_plusplus
-
+    """One-hot clusters, from the best of three runs of k-means++."""
     best, least = np.eye(n)[np.arange(len(points)) % n], np.inf
-    for _ in range(3 if len(points) >= n else 0):
-        centres = kmeans_plusplus(points, n, random_state=rng.integers(2**31))[0]
+    for _ in range(3):
+        centres, distances = points[:0], np.ones(len(points))
+        for _ in range(n):
+            chances = distances.astype(float) ** 2 + 1e-12
+            centres = np.vstack([centres, points[rng.choice(len(points), p=chances / chances.sum())]])
+            distances = vq(points, centres, check_finite=False)[1]
         for _ in range(15):
             labels, distances = vq(points, centres, check_finite=False)
             membership = np.eye(n, dtype=points.dtype)[labels]
             centres = membership.T @ points / np.maximum(membership.sum(axis=0), 1)[:, None]
         if distances @ distances < least:
-            best, least = membership, distances @ distances
+            best, least = membership, float(distances @ distances)
     return best
 
 
@@ -110,21 +110,25 @@ def search(reads: Reads, graph: Graph, n_types: int, rng: np.random.Generator, w
     rows = np.sort(rng.permutation(n_spots)[:_MAX_SEARCH_SPOTS])
     sample = reads if len(rows) == n_spots else reads.subset(rows)
 
+    def everywhere(factors: Factors) -> Factors:
+        if sample is not reads:
+            factors = Factors(from_profiles(reads, factors.profiles).activity, factors.profiles, factors.effects)
+            fit_activity(reads, factors, 6, workers)
+        return factors
+
     def attempt(task: tuple[tuple[int, int], np.random.Generator]) -> tuple[float, Factors]:
         (before_axes, before_clusters), rng = task
         scores = axes.scores(axes.principal(n_types - 1, before_axes, rng), before_clusters)
         factors = improve(sample, from_labels(sample, k_means(scores[rows], n_types, rng)), guide, 16)
-        if sample is not reads:
-            factors = Factors(from_profiles(reads, factors.profiles).activity, factors.profiles, factors.effects)
-            fit_activity(reads, factors, 6)
-        return shared_misfit(reads, factors, graph), factors
+        return shared_misfit(reads, everywhere(factors), graph), factors
 
     attempts = workers.map(attempt, zip(_SEARCHES, rng.spawn(len(_SEARCHES)), strict=True), "Finding a start")
-    return min(attempts, key=lambda pair: pair[0])[1]
+    # Mixing one type into another barely changes the fit, so those directions settle last.
+    return everywhere(improve(sample, min(attempts, key=lambda pair: pair[0])[1], guide, 50, workers))
 
 
 def refine(reads: Reads, factors: Factors, guide: Guide, workers: Workers, n_steps: int = 8) -> Reads:
-    """Improve `factors` in place, with each gene weighted by the dispersion that the fit leaves. Returns those reads."""
+    """Improve `factors` in place, with genes weighted by the dispersion that the fit leaves. Returns those reads."""
     for _ in range(2):
         reads = reads.weighted(1 / dispersion(reads, factors))
         improve(reads, factors, guide, n_steps, workers)

@@ -65,7 +65,7 @@ class Chain:
         keys = np.log(self.appeal + 1e-300) + rng.gumbel(size=(n_tries, *self.appeal.shape))
         ranked = np.argsort(-keys, axis=2)
         first, second = ranked[..., 0], ranked[..., min(1, keys.shape[2] - 1)]
-        tries, genes = np.indices(first.shape)
+        tries, genes = np.meshgrid(range(n_tries), range(len(self.appeal)), indexing="ij")
         moves = (rng.random(first.shape) < 0.35) & (first != second) & (self.appeal[genes, second] > 0)
         pairs = np.full((*first.shape, len(self.activity), 2), -1, np.int32)
         pairs[tries, genes, self.types[first], 0] = first
@@ -98,8 +98,10 @@ class Chain:
             tables = self.genes[0][genes], self.genes[1][genes], np.outer(levels[:, k], self.activity[k]), rest
             field = self.fields[p]
             precisions = _LADDER.draw((field - graph.adjacency @ field / np.maximum(graph.degrees, 1)) ** 2, 1, rng)
-            by_node = (np.ascontiguousarray(table.T) for table in tables)
-            kernels.update_field(field, *by_node, weights[:, k].copy(), graph.links, precisions, _TETHER, 4, rng)
+            counts, sizes, own, rest = (np.ascontiguousarray(table.T) for table in tables)
+            kernels.update_field(
+                field, counts, sizes, own, rest, weights[:, k].copy(), graph.links, precisions, _TETHER, 4, rng
+            )
             # Centring and scaling w, with c and v making up for it, leaves every mean as it was.
             self.fields[p], centre, spread = standardise(field, self.activity[k])
             self.terms[genes, k] += self.terms[genes, n_types + k] * centre

@@ -58,7 +58,7 @@ def _means(
 def _approximate(
     gene: Gene, activity: np.ndarray, fields: np.ndarray, members: np.ndarray, work: np.ndarray, system: np.ndarray
 ) -> tuple[np.ndarray, int, float]:
-    """The mode of a gene's terms by Fisher scoring from zero, their number, and log det L. `system` is left holding L."""
+    """The mode of a gene's terms by Fisher scoring from zero, their number, and log det L. L stays in `system`."""
     counts, sizes, profile = gene
     mode, n, log_det = np.zeros(2 * len(activity)), 0, 0.0
     mean, information, score = work[-1], work[-2], work[-3]

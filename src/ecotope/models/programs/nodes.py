@@ -26,7 +26,8 @@ class Nodes:
         most = int(np.clip(_MOST_IN_ALL // len(groups), _FEWEST_ON_A_SLIDE, _MOST_ON_A_SLIDE))
         if graph is not None and max(map(len, groups)) <= most:
             return cls(np.arange(len(slides)), positions, slides, graph)
-        home, squares = np.empty(len(slides), np.int64), []
+        home = np.empty(len(slides), np.int64)
+        squares: list[np.ndarray] = []
         for rows in groups:
             own, found = _squares(positions[rows], min(most, len(rows) // fewest_rows + 1))
             home[rows] = own + sum(map(len, squares))

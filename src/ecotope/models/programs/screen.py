@@ -69,7 +69,7 @@ def spatial_evidence(null: Null) -> np.ndarray:
     """
     evidence, nodes = np.zeros(null.profiles.shape), null.nodes
     reach = float(nodes.blur(np.ones((1, len(nodes.slides))), 2).mean())
-    for k in np.flatnonzero(null.testable.any(axis=0)):
+    for k in np.flatnonzero(null.testable.any(axis=0)).tolist():
         checkpoint()
         scores, information = (table[null.testable[:, k]] for table in null.scores(k))
         scores /= np.sqrt((scores**2).mean(axis=1, keepdims=True)) + 1e-20
@@ -101,7 +101,8 @@ def seed_fields(null: Null, k: int, genes: np.ndarray, most: int) -> np.ndarray:
             null.nodes.blur(scores) / (nearby + 0.1 * nearby.mean(axis=1, keepdims=True)), null.activity[k]
         )[0]
 
-    patterns, left, fields = pattern(scores, information), np.ones(len(genes), bool), []
+    patterns, left = pattern(scores, information), np.ones(len(genes), bool)
+    fields: list[np.ndarray] = []
     while left.any() and len(fields) < most:
         field = patterns[first := left.argmax()]
         for _ in range(2):

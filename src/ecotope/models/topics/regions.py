@@ -96,8 +96,8 @@ def default_radius(positions: np.ndarray, images: np.ndarray, n_topics: int) -> 
     Little tissue gets smaller regions, so that there are several for each topic and each image.
     """
     offsets = from_corner(positions, images)
-    target = max(
-        min(float(CELLS_PER_REGION), len(images) / (5 * n_topics), _median_crowd(np.bincount(images)) / 3), 8.0
+    target = float(
+        np.clip(min(len(images) / (5 * n_topics), _median_crowd(np.bincount(images)) / 3), 8, CELLS_PER_REGION)
     )
     span = offsets.max()
     n_axes = max(np.count_nonzero(offsets.max(axis=1)), 1)

@@ -1,0 +1,77 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scores import matched, rmse
+
+import ecotope as et
+
+NAMES = ["T/NK", "CD4+ T", "B", "Tumour"]
+
+
+@pytest.fixture
+def spots():
+    return et.datasets.simulate_spots(16, n_types=4, n_genes=150, n_communities=8)
+
+
+@pytest.fixture
+def profiles(spots):
+    return pd.DataFrame(spots.varm["true_expression"], spots.var_names, NAMES)
+
+
+def markers_of(profiles):
+    return {name: list((profiles[name] / profiles.sum(axis=1)).nlargest(6).index) for name in profiles}
+
+
+@pytest.mark.parametrize("method", ["mcmc", "point"])
+def test_a_reference_from_another_platform(spots, profiles, method):
+    effects = np.exp(np.random.default_rng(0).normal(0, 0.5, (140, 1)))
+    et.tl.deconvolve(spots, reference=(profiles[:9:-1] * effects).rename(index=str.upper), method=method)
+    assert list(et.get.deconvolution(spots)) == NAMES
+    assert list(matched(spots)[2]) == [0, 1, 2, 3]
+    assert rmse(spots) < 0.05
+    assert spots.uns["deconv"]["params"]["n_shared_genes"] == 140
+
+
+def test_labelled_cells_as_the_reference(spots, profiles):
+    labels = np.repeat(NAMES, 40)
+    counts = np.random.default_rng(0).poisson(profiles[labels].T)
+    cells = anndata.AnnData(counts, obs=pd.DataFrame({"kind": labels}, map(str, range(160))), var=spots.var[[]])
+    with pytest.raises(ValueError, match="reference_key"):
+        et.tl.deconvolve(spots, reference=cells)
+    et.tl.deconvolve(spots, reference=cells, reference_key="kind")
+    assert list(et.get.deconvolution(spots).columns[matched(spots)[2]]) == NAMES
+    assert rmse(spots) < 0.055
+
+
+def test_a_free_type_takes_up_what_the_reference_lacks_and_nothing_else(spots, profiles):
+    et.tl.deconvolve(spots, reference=profiles.drop(columns="Tumour"), n_types=4)
+    assert rmse(spots) < 0.06
+    with pytest.warns(UserWarning, match="without 'type_1'"):
+        et.tl.deconvolve(spots, reference=profiles, n_types=5)
+    assert et.get.deconvolution(spots)["type_1"].mean() < 0.01
+
+
+def test_markers_name_the_types(spots, profiles):
+    et.tl.deconvolve(spots, reference=markers_of(profiles))
+    assert list(matched(spots)[2]) == [0, 1, 2, 3]
+    assert rmse(spots) < 0.06
+
+
+@pytest.mark.parametrize("form", [lambda table: table, markers_of])
+def test_naming_afterwards_leaves_the_unmatched_alone(spots, profiles, form):
+    et.tl.deconvolve(spots, n_types=4, method="point")
+    stranger = profiles.assign(Tumour=profiles["Tumour"].to_numpy()[::-1]).rename(columns={"Tumour": "Neuron"})
+    reference = form(profiles.drop(columns="Tumour")) if form is markers_of else stranger
+    et.tl.name_types(spots, reference)
+    found = list(et.get.deconvolution(spots).columns[matched(spots)[2]])
+    assert found[:3] == NAMES[:3]
+    assert found[3].startswith("type_")
+    assert spots.uns["deconv"]["naming"]["named"].sum() == 3
+
+
+def test_a_reference_with_other_gene_names_shows_both(spots, profiles):
+    with pytest.raises(ValueError, match=r"shares only 0 genes.*'gene_1'.*'ENSGgene_1'"):
+        et.tl.deconvolve(spots, reference=profiles.rename(index="ENSG{}".format))
+    with pytest.raises(ValueError, match="transpose"):
+        et.tl.deconvolve(spots, reference=profiles.T)
