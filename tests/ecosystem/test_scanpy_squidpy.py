@@ -34,9 +34,9 @@ def test_scanpy_plots_and_ranks_by_our_labels(fitted_spots):
         == 3
     )
     markers = et.get.marker_genes(fitted_spots).query("cell_type == 'type_2'")
-    sc.pp.normalize_total(fitted_spots)
-    sc.pp.log1p(fitted_spots)
     tissue = fitted_spots[fitted_spots.obs["deconv"].notna()].copy()
+    sc.pp.normalize_total(tissue)
+    sc.pp.log1p(tissue)
     sc.tl.rank_genes_groups(tissue, "deconv")
     ranked = sc.get.rank_genes_groups_df(tissue, "type_2")["names"]
     assert set(ranked[ranked.isin(tissue.var_names[tissue.var["deconv_selected"]])][:5]) <= set(markers["gene"])
@@ -53,6 +53,7 @@ def test_squidpy_graphs_are_taken(sq, spots):
 
 
 def test_squidpy_statistics_on_a_slide_with_a_margin(sq, fitted_spots):
+    et.tl.communities(fitted_spots, n_communities=4)
     assert sq.pl.spatial_scatter(fitted_spots, color="community", shape=None, return_ax=True).has_data()
     tissue = fitted_spots[fitted_spots.obs["community"].notna()].copy()  # squidpy's statistics take no missing labels.
     sq.gr.spatial_neighbors_knn(tissue, n_neighs=6)

@@ -58,6 +58,14 @@ def test_markers_name_the_types(spots, profiles):
     assert rmse(spots) < 0.06
 
 
+def test_a_name_that_no_type_bears_does_not_take_anothers_cells(spots, profiles):
+    flat = list((profiles.std(axis=1) / profiles.mean(axis=1)).nsmallest(25).index)
+    with pytest.warns(UserWarning, match="No profile could be learnt for 'Mast'"):
+        et.tl.deconvolve(spots, reference=markers_of(profiles) | {"Mast": flat})
+    assert et.get.deconvolution(spots)["Mast"].mean() < 0.03
+    assert rmse(spots) < 0.06
+
+
 @pytest.mark.parametrize("form", [lambda table: table, markers_of])
 def test_naming_afterwards_leaves_the_unmatched_alone(spots, profiles, form):
     et.tl.deconvolve(spots, n_types=4, method="point")

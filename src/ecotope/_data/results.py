@@ -36,18 +36,18 @@ def is_ours(entry: Any) -> bool:
 def claim(adata: AnnData, key: str, tool: str, *columns: str) -> None:
     """Check, before a fit, that its result can be saved and would overwrite nothing of the user's own."""
     if not isinstance(key, str) or not re.fullmatch(r"(?!__)[\w.-]*\w[\w.-]*", key):
-        raise ValueError(f"`key_added` may hold only letters, digits and '_-.', not {key!r}.")
+        raise ValueError(f"`key_added` takes only letters, digits and '_-.', not {key!r}.")
     if adata.is_view and adata.isbacked:
         raise ValueError("A subset of a backed file cannot hold results. Call `.to_memory()` on it first.")
     if key in adata.uns and not (is_ours(adata.uns[key]) and adata.uns[key]["tool"] == tool):
-        raise ValueError(f"uns[{key!r}] was not written by `ecotope.{tool}`. Choose another `key_added`.")
+        raise ValueError(f"uns[{key!r}] was not written by `ecotope.{tool}`. Set `key_added`.")
     owned = _paths(adata.uns.get(key, {}))
     for column in columns:
         if column in adata.obs and f"obs/{column}" not in owned:
             # Concatenation drops `uns`, and leaves our labels behind.
             if all(_OUR_LABEL.fullmatch(str(label)) for label in adata.obs[column].dropna().unique()):
                 continue
-            raise ValueError(f"obs[{column!r}] would be overwritten. Rename it, or choose another `key_added`.")
+            raise ValueError(f"obs[{column!r}] would be overwritten. Rename it, or set `key_added`.")
 
 
 def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:

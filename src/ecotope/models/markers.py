@@ -5,6 +5,8 @@ from scipy.optimize import linear_sum_assignment
 
 from ecotope.models.fdr import discoveries
 
+MIN_SCORE = 0.4  # The likeness from which a type takes a name.
+
 
 def scores(profiles: np.ndarray) -> np.ndarray:
     """ξ: how far a type's expression is above the highest other type's, over the highest of all."""

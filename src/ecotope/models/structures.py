@@ -55,7 +55,7 @@ def find_patches(xy: np.ndarray, labels: np.ndarray, min_size: int, chosen: int 
     member, areas, outlines = np.full(len(xy), -1), [], []
     found: list[int] = []
     distance = None if chosen is None else np.full(len(xy), np.nan)
-    for label in np.flatnonzero(np.bincount(labels) >= min_size):
+    for label in np.flatnonzero(np.bincount(labels) >= min_size).tolist():
         checkpoint()
         pieces, n_pieces = ndimage.label(picture == label)
         piece = np.where(labels == label, pieces[raster.pixels], 0)

@@ -144,8 +144,11 @@ def deconvolve(
             "tempering": posterior.tempering,
         }
         _warn_of_doubts(posterior, summary)
-    if n_unneeded := point.guide.n_unneeded:
-        warn(f"The reference explains the tissue without {listing(types[-n_unneeded:])}, which is left nearly empty.")
+    if parked := listing([types[k] for k in point.guide.parked], 30) * bool(point.guide.parked):
+        if guide.markers is None:
+            warn(f"The reference explains the tissue without {parked}, which is left nearly empty.")
+        else:
+            warn(f"No profile could be learnt for {parked}. Their amounts rest on their markers alone, and are rough.")
     warn_of_private(summed_counts(summary.by_spot["counts"], types, spots.layout.images))
     results.store(adata, key_added, deconvolution_result(adata, key_added, spots, summary, types, params), data)
     if selection is not None:

@@ -14,7 +14,7 @@ def name_types(
     *,
     reference_key: str | None = None,
     reference_layer: str | None = None,
-    min_score: float = 0.4,
+    min_score: float = markers.MIN_SCORE,
     deconv_key: str = "deconv",
     table_key: str | None = None,
 ) -> None:

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from ecotope.models import markers
 from ecotope.models.align import align
 from ecotope.models.deconvolution import guided_start, residuals, sizes, start
 from ecotope.models.deconvolution.cells import CellPrior
@@ -62,26 +61,20 @@ def estimate(
     reads: Reads, graph: Graph, guide: Guide, density: Density, rng: np.random.Generator, workers: Workers
 ) -> Estimate:
     with serial_blas():
-        reads = start.equalised(reads)
-        n_steps = 8 if reads.by_spot.nnz < _LARGE else 4
-        if guide.reference is None:
-            if guide.is_free:
+        reads, n_steps = start.equalised(reads), 8 if reads.by_spot.nnz < _LARGE else 4
+        if guide.reference is not None:
+            reads, factors, guide, relative = _with_reference(reads, graph, guide, workers)
+        else:
+            if guide.markers is None:
                 factors = start.search(reads, graph, guide.n_types, rng, workers)
             else:
-                factors = guided_start.from_markers(reads, guide, workers)
+                factors, guide = guided_start.from_markers(reads, guide, workers)
             # Markers only choose the start and the names: kept on as a prior, they would distort the profiles.
-            reads = start.refine(reads, factors, Guide(guide.n_types), workers, n_steps)
+            reads = start.refine(reads, factors, replace(guide, markers=None), workers, n_steps)
             relative = sizes.relative_sizes(factors.activity, graph)
-        else:
-            reads, factors, guide, relative = _with_reference(reads, graph, guide, workers)
         n_tied = guide.n_fixed * guide.sizes_known
         beta = sizes.reads_per_cell(factors.activity, relative, density.cells_per_spot, density.nuclei, n_tied)
-    order = np.arange(guide.n_types)
-    if guide.is_free:
-        order = np.argsort(-factors.activity.sum(axis=0) / beta, kind="stable")
-    elif guide.markers is not None:
-        matches = markers.best_matches(markers.likeness_to_markers(factors.profiles, guide.markers))
-        order = np.argsort(np.where(matches < 0, guide.n_types, matches), kind="stable")
+    order = np.argsort(-factors.activity.sum(axis=0) / beta, kind="stable") if guide.is_free else np.arange(len(beta))
     return Estimate(reads, factors.reordered(order), guide, beta[order])
 
 
@@ -107,7 +100,7 @@ def _with_reference(
             factors.effects,
         )
         relative = np.pad(relative, (0, n_unneeded), constant_values=relative.max())
-    return reads, factors, replace(guide, reference=reference, n_unneeded=n_unneeded), relative
+    return reads, factors, replace(guide, reference=reference, parked=tuple(range(n + n_free, guide.n_types))), relative
 
 
 def cell_prior(point: Estimate, graph: Graph, density: Density, smoothing: float) -> CellPrior:

@@ -18,19 +18,24 @@ class Guide:
     reference: np.ndarray | None = None  #: Genes × known types: mean reads in a cell.
     sizes_known: bool = False  #: Whether the reference's column sums are the types' relative reads per cell.
     markers: np.ndarray | None = None  #: Genes × known types, boolean.
-    n_unneeded: int = 0  #: The last free types, held out of the way because the reference explains the tissue.
+    parked: tuple[int, ...] = ()  #: Types that the tissue gives no profile for. They keep the one they start with.
 
     @property
     def n_fixed(self) -> int:
         return 0 if self.reference is None else self.reference.shape[1]
 
     @property
+    def held(self) -> list[int]:
+        """The types whose profiles stay as they are."""
+        return [*range(self.n_fixed), *self.parked]
+
+    @property
     def learns_profiles(self) -> bool:
-        return self.n_fixed + self.n_unneeded < self.n_types
+        return len(self.held) < self.n_types
 
     @property
     def is_free(self) -> bool:
-        return self.reference is None and self.markers is None
+        return self.reference is None and self.markers is None and not self.parked
 
     def profile_prior(self, reads: Reads, factors: Factors, shape: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """Gamma shapes and rates, the rates with the exposure added. Free types centre on the tissue's mean profile."""
@@ -40,8 +45,7 @@ class Guide:
         if self.markers is not None:
             marked = np.pad(self.markers, [(0, 0), (0, self.n_types - self.markers.shape[1])])
             rates += _MARKER_PENALTY * exposure * (marked.any(axis=1, keepdims=True) & ~marked)
-        if self.n_fixed:  # So tight that the data cannot move them.
-            held = np.r_[: self.n_fixed, self.n_types - self.n_unneeded : self.n_types]
+        if held := self.held:  # So tight that the data cannot move them.
             shapes[:, held] = 1e4 * (1 + exposure * factors.profiles)[:, held]
             rates[:, held] = (shapes / factors.profiles)[:, held]
         return shapes, rates + exposure

@@ -1,11 +1,14 @@
 """Starting from reference profiles or marker genes."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ecotope.models import markers
 from ecotope.models.deconvolution import residuals
 from ecotope.models.deconvolution.guide import Guide
 from ecotope.models.deconvolution.reads import Factors, Reads
-from ecotope.models.deconvolution.start import from_labels, from_profiles, improve
+from ecotope.models.deconvolution.start import fit_activity, from_labels, from_profiles, improve, refine
 from ecotope.models.graph import Graph
 from ecotope.models.tasks import Workers
 
@@ -90,8 +93,8 @@ def _top(scores: np.ndarray, share: float = 0.05) -> np.ndarray:
     return scores >= np.quantile(scores, 1 - share, axis=0)
 
 
-def from_markers(reads: Reads, guide: Guide, workers: Workers) -> Factors:
-    """Each named type starts from the spots richest in its markers, and each free one from those poorest in all."""
+def from_markers(reads: Reads, guide: Guide, workers: Workers) -> tuple[Factors, Guide]:
+    """Each named type starts from the spots richest in its markers, and each free one from those that fit worst."""
     assert guide.markers is not None
     weights = (
         guide.markers
@@ -106,4 +109,23 @@ def from_markers(reads: Reads, guide: Guide, workers: Workers) -> Factors:
         improve(reads, factors, Guide(factors.profiles.shape[1], markers=guide.markers), 8, workers)
         worst = _top(residuals.spot_deviance(reads, factors) / (totals[:, 0] + totals.mean()))
         factors = from_profiles(reads, np.column_stack([factors.profiles, from_labels(reads, worst[:, None]).profiles]))
-    return improve(reads, factors, guide, 16, workers)
+    improve(reads, factors, guide, 16, workers)
+    refine(reads, factors, Guide(guide.n_types), workers)
+    return _named(reads, factors, guide)
+
+
+def _named(reads: Reads, factors: Factors, guide: Guide) -> tuple[Factors, Guide]:
+    """Put each fitted type under the name whose markers it bears.
+
+    A name that no fitted type bears must not go to whatever is left over. It gets the tissue's mean profile with
+    its markers raised, and keeps it, so that it takes only what those markers call for.
+    """
+    assert guide.markers is not None
+    likeness = markers.likeness_to_markers(factors.profiles, guide.markers)
+    matches = markers.best_matches(likeness)
+    order = np.argsort(np.where(matches < 0, guide.n_types, matches), kind="stable")
+    factors, parked = factors.reordered(order), np.flatnonzero(likeness[order].diagonal() < markers.MIN_SCORE)
+    marked = reads.mean_profile[:, None] * guide.markers[:, parked]
+    factors.profiles[:, parked] = 0.7 * reads.mean_profile[:, None] + 0.3 * marked / marked.sum(axis=0)
+    fit_activity(reads, factors, 6)
+    return factors, replace(guide, parked=tuple(parked.tolist()))

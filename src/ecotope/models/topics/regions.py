@@ -100,7 +100,7 @@ def default_radius(positions: np.ndarray, images: np.ndarray, n_topics: int) -> 
         np.clip(min(len(images) / (5 * n_topics), _median_crowd(np.bincount(images)) / 3), 8, CELLS_PER_REGION)
     )
     span = offsets.max()
-    n_axes = max(np.count_nonzero(offsets.max(axis=1)), 1)
+    n_axes = int(np.count_nonzero(offsets.max(axis=1))) or 1
     # π keeps the squares' edges off any lattice that the cells lie on.
     side = (span or 1.0) * np.pi / 3 * min(1.0, target * (images.max() + 1) / len(images)) ** (1 / n_axes)
     previous = 0.0
