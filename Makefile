@@ -1,25 +1,39 @@
 PYTHON ?= python3
+LATEST_PYTHON ?= python3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := -m pytest -n 2 --dist loadgroup
 
-.PHONY: demo test lint
+.PHONY: demo test test-latest lint docs
 
 demo: $(VENV)/.base
 	$(BIN)/ecotope demo -o demo --overwrite
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/python $(PYTEST)
+
+# squidpy would hold scanpy back. The exact tests of the samplers touch no scverse code.
+test-latest: .venv-latest/.ready
+	.venv-latest/bin/python $(PYTEST) --ignore tests/models
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
+
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 $(VENV)/.%: $(VENV)/.base
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
+	touch $@
+
+.venv-latest/.ready: pyproject.toml
+	$(LATEST_PYTHON) -m venv .venv-latest
+	.venv-latest/bin/pip install --quiet --no-compile --editable ".[core-test,dask,spatialdata]"
 	touch $@

@@ -51,7 +51,7 @@ def claim(adata: AnnData, key: str, tool: str, *columns: str) -> None:
 
 
 def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
-    """Replace the result under `key`, and drop everything derived from the old one, also from the SpatialData `data`."""
+    """Replace the result under `key`, and drop all that was derived from the old one, also from a SpatialData."""
     if adata.is_view:
         adata.obs = adata.obs.copy()  # anndata's way of turning a view into an object of its own.
     if stale := [name for name in derived(adata, key) if name != result.source]:

@@ -1,0 +1,10 @@
+project = "ecotope"
+author = "The ecotope developers"
+copyright = "2027, the ecotope developers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+autodoc_typehints = "none"
+default_role = "code"
+exclude_patterns = ["_build"]
+html_theme = "furo"
