@@ -33,7 +33,7 @@ def brain():
     lattice = Lattice.of(xy, tissue, None)
     distances = cdist(xy, xy[tissue]) / (2 * np.linalg.norm(lattice.steps[0]))
     hidden = (distances.min(axis=1) > 2.5) & (distances.min(axis=1) < 5)
-    seen, counts = ~tissue & ~hidden, training_counts(sparse.csr_array(slide.X), lattice)
+    seen, counts = lattice.clear & ~hidden, training_counts(sparse.csr_array(slide.X), lattice)
     fit = fit_bleed(counts, lattice, seen)
 
     def gaussian(logs, rows):
@@ -47,7 +47,7 @@ def brain():
     for name, rates in {
         "ecotope": ours,
         "Gaussian + background": gaussian(best.x, hidden),
-        "uniform": counts[seen].mean(axis=0),
+        "uniform": counts[~tissue & ~hidden].mean(axis=0),
     }.items():
         show(name, 2 * kl_div(counts[hidden], rates).mean())
 

@@ -37,14 +37,18 @@ def show(name, values, unit=""):
     print(f"{name:<66}{values.mean():10.4g} {unit}{spread}", flush=True)
 
 
-def _with_peak(function, args):
-    result = function(*args)
+def peak():
+    """The process's peak memory so far, in GB (on Linux)."""
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return result, int(status["VmHWM"].split()[0]) * 1024 / 1e9
+    return int(status["VmHWM"].split()[0]) * 1024 / 1e9
+
+
+def _with_peak(function, args):
+    return function(*args), peak()
 
 
 def in_new_process(function, *args):
-    """The function's result, and the whole process's peak memory in GB (on Linux)."""
+    """The function's result, and the whole process's peak memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_with_peak, function, args).result()
 

@@ -48,7 +48,7 @@ def accuracy():
         for name, values in pd.DataFrame([measure(build(seed), seed) for seed in SEEDS]).items():
             show(f"{build.__name__}: {name}", values)
         case, start = build(SEEDS[0]), time.perf_counter()
-        nmf = NMF(len(case.uns["true_types"]), beta_loss="kullback-leibler", solver="mu", init="nndsvda", max_iter=500)
+        nmf = NMF(len(case.uns["true_types"]), beta_loss="kullback-leibler", solver="mu", init="nndsvda", max_iter=1000, tol=1e-7)
         reads = nmf.fit_transform(case.X.toarray().astype(float)) * nmf.components_.sum(axis=1)
         show(f"{build.__name__}: scikit-learn NMF, seconds", time.perf_counter() - start)
         show(f"{build.__name__}: its rmse", cases.score_deconvolution(case, reads / reads.sum(axis=1)[:, None])["rmse"])
@@ -63,13 +63,13 @@ def cortex():
     show("DLPFC: ARI of 7 communities", scores)
 
 
-def _big():
+def _big(case):
     et.tl.deconvolve(merfish(0), n_types=3)
-    return timed(et.tl.deconvolve, big(SEEDS[0]), n_types=5)
+    return timed(et.tl.deconvolve, case, n_types=5)
 
 
 def large():
-    seconds, peak = in_new_process(_big)
+    seconds, peak = in_new_process(_big, big(SEEDS[0]))
     show("big", seconds, "s")
     show("big: peak memory", peak, "GB")
 

@@ -2,7 +2,7 @@
 
 import matplotlib
 import numpy as np
-from common import cases, in_new_process, main, show, timed
+from common import cases, in_new_process, main, peak, show, timed
 
 import ecotope as et
 
@@ -14,16 +14,16 @@ def drawn(plot):
 
 
 def run(name, job, *args):
-    times, peak = in_new_process(job, *args)
+    times, most = in_new_process(job, *args)
     for step, value in times.items():
         show(f"{name}: {step}", value)
-    show(f"{name}: peak memory of all steps", peak, "GB")
+    show(f"{name}: peak memory of all steps", most, "GB")
 
 
 def _cells(n_cells, n_images, steps):
     et.tl.topics(et.datasets.simulate_cells(2000, n_topics=10), n_topics=10)
     cells = et.datasets.simulate_cells(n_cells, n_images=n_images, n_topics=10, n_types=25, rng=100)
-    times = {"topics, s": timed(et.tl.topics, cells, n_topics=10, library_key="image")}
+    times = {"topics, s": timed(et.tl.topics, cells, n_topics=10, library_key="image"), "peak so far, GB": peak()}
     if steps:
         times |= {"map, s": timed(drawn(et.pl.topics), cells), "structures, s": timed(et.tl.structures, cells)}
     return times

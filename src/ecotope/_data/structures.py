@@ -26,7 +26,13 @@ def label_source(adata: AnnData, key: str) -> tuple[str, np.ndarray | None]:
         return key, None
     if "counts_key" in adata.uns[key]["params"]:
         return f"{key}_domain", None
-    return key, results.read(adata, f"obsm/{key}_posterior")[container.labels(adata, key, "key").categories].to_numpy()
+    return key, _columns(container.slot(adata, "obsm", f"{key}_posterior", "key"), container.labels(adata, key, "key").categories)
+
+
+def _columns(stored: pd.DataFrame, labels: pd.Index) -> np.ndarray:
+    """Without a copy where all are wanted: the table can be large."""
+    wanted = [names.to_column(label) for label in labels]
+    return (stored if wanted == list(stored) else stored[wanted]).to_numpy()
 
 
 def member_column(adata: AnnData, added: str) -> str:

@@ -68,6 +68,7 @@ def as_labels(column: pd.Series) -> pd.Series:
     """Text categories without surrounding spaces. Only empty text is missing."""
     codes, values = pd.factorize(column)
     whole = values.dtype.kind == "f" and (values % 1 == 0).all()
-    names = [str(int(value) if whole else value).strip() or None for value in values]
+    spelled = (value.decode() if isinstance(value, bytes) else str(int(value) if whole else value) for value in values)
+    names = [name.strip() or None for name in spelled]
     merged = pd.Categorical(np.array([*names, None], dtype=object))
     return pd.Series(pd.Categorical.from_codes(merged.codes[codes], dtype=merged.dtype), column.index)

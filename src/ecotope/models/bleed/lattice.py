@@ -73,6 +73,16 @@ class Lattice:
         first, last = self.medium.argmax(axis=1), width - 1 - self.medium[:, ::-1].argmax(axis=1)
         return np.clip(np.arange(width), first[:, None], last[:, None])
 
+    @cached_property
+    def clear(self) -> np.ndarray:
+        """The off-tissue spots to learn from. Those that touch the tissue are often half covered by it.
+
+        They are used only if they are the greater part.
+        """
+        places = np.column_stack([self.columns, self.rows]) * self.step_lengths
+        apart = KDTree(places[self.tissue]).query(places, distance_upper_bound=1.2)[0] > 1.2
+        return apart if 2 * apart.sum() >= (~self.tissue).sum() else ~self.tissue
+
     def side_names(self) -> list[str]:
         """Where rising and falling columns, then rising and falling rows, lead in a picture whose y points down."""
         vectors = [sign * step for step in self.steps for sign in (1, -1)]

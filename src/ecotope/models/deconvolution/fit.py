@@ -72,6 +72,7 @@ def estimate(
             # Markers only choose the start and the names: kept on as a prior, they would distort the profiles.
             reads = start.refine(reads, factors, replace(guide, markers=None), workers, n_steps)
             relative = sizes.relative_sizes(factors.activity, graph)
+            relative[guide.held] = relative.max()  # A parked type's noise says nothing of its cells' size.
         n_tied = guide.n_fixed * guide.sizes_known
         beta = sizes.reads_per_cell(factors.activity, relative, density.cells_per_spot, density.nuclei, n_tied)
     order = np.argsort(-factors.activity.sum(axis=0) / beta, kind="stable") if guide.is_free else np.arange(len(beta))

@@ -126,6 +126,6 @@ def _named(reads: Reads, factors: Factors, guide: Guide) -> tuple[Factors, Guide
     order = np.argsort(np.where(matches < 0, guide.n_types, matches), kind="stable")
     factors, parked = factors.reordered(order), np.flatnonzero(likeness[order].diagonal() < markers.MIN_SCORE)
     marked = reads.mean_profile[:, None] * guide.markers[:, parked]
-    factors.profiles[:, parked] = 0.7 * reads.mean_profile[:, None] + 0.3 * marked / marked.sum(axis=0)
+    factors.profiles[:, parked] = 0.3 * reads.mean_profile[:, None] + 0.7 * marked / marked.sum(axis=0)
     fit_activity(reads, factors, 6)
     return factors, replace(guide, parked=tuple(parked.tolist()))
