@@ -48,7 +48,14 @@ def accuracy():
         for name, values in pd.DataFrame([measure(build(seed), seed) for seed in SEEDS]).items():
             show(f"{build.__name__}: {name}", values)
         case, start = build(SEEDS[0]), time.perf_counter()
-        nmf = NMF(len(case.uns["true_types"]), beta_loss="kullback-leibler", solver="mu", init="nndsvda", max_iter=1000, tol=1e-7)
+        nmf = NMF(
+            len(case.uns["true_types"]),
+            beta_loss="kullback-leibler",
+            solver="mu",
+            init="nndsvda",
+            max_iter=1000,
+            tol=1e-7,
+        )
         reads = nmf.fit_transform(case.X.toarray().astype(float)) * nmf.components_.sum(axis=1)
         show(f"{build.__name__}: scikit-learn NMF, seconds", time.perf_counter() - start)
         show(f"{build.__name__}: its rmse", cases.score_deconvolution(case, reads / reads.sum(axis=1)[:, None])["rmse"])

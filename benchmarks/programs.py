@@ -8,7 +8,7 @@ from spot_cases import lymph8, pbmc5, prog
 
 import ecotope as et
 
-SEEDS = range(100, 110)
+SEEDS = range(200, 210)
 
 
 def measure(case, extra_types=0):

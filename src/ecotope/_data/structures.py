@@ -26,7 +26,9 @@ def label_source(adata: AnnData, key: str) -> tuple[str, np.ndarray | None]:
         return key, None
     if "counts_key" in adata.uns[key]["params"]:
         return f"{key}_domain", None
-    return key, _columns(container.slot(adata, "obsm", f"{key}_posterior", "key"), container.labels(adata, key, "key").categories)
+    return key, _columns(
+        container.slot(adata, "obsm", f"{key}_posterior", "key"), container.labels(adata, key, "key").categories
+    )
 
 
 def _columns(stored: pd.DataFrame, labels: pd.Index) -> np.ndarray:

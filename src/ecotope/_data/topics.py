@@ -68,7 +68,15 @@ def _from_labels(adata: AnnData, layout: Layout, key: str) -> LabelledCells:
     layout = layout.subset(rows)
     types, images = labels.codes[rows].astype(np.int32), layout.images.codes.astype(np.int32)
     cohort = Cohort(layout.positions, types, images, len(labels.categories))
-    return LabelledCells(cohort, rows, list(labels.categories), layout, {"cluster_key": key} | layout.params, None, results.owner(adata, key))
+    return LabelledCells(
+        cohort,
+        rows,
+        list(labels.categories),
+        layout,
+        {"cluster_key": key} | layout.params,
+        None,
+        results.owner(adata, key),
+    )
 
 
 def _from_counts(adata: AnnData, layout: Layout, key: str) -> LabelledCells:

@@ -138,7 +138,9 @@ def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
 def on_rows(program: Program, nodes: Nodes, presence: np.ndarray, graph: Graph | None = None) -> Program | None:
     """The program on the rows, with NaN where its type is probably absent. None if the paper's filters drop it."""
     follows_abundance = abs(program.abundance_correlation) > 0.5 and program.morans_i < 0.9
-    if follows_abundance or presence.max() < _CERTAIN:
+    # A rough pattern has left its seed for the states of single cells. On few nodes, even a smooth one scores low.
+    rough = program.morans_i < min(0.9, 1 - 60 * (nodes.slides.max() + 1) / len(nodes.slides))
+    if follows_abundance or rough or presence.max() < _CERTAIN:
         return None
     values = np.column_stack([program.field, program.spread])[nodes.home].astype(np.float32)
     if graph is not None and len(values) > len(program.field):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse, stats
+from scipy.linalg import orth
 
 from ecotope.models.deconvolution.reads import Factors, Reads
 from ecotope.models.deconvolution.start import regress_genes
@@ -50,9 +51,18 @@ class Null:
 
     @cached_property
     def _standardised(self) -> tuple[np.ndarray, np.ndarray]:
-        spread = np.sqrt(self.variance)
+        """Residuals, less what follows the local mixture of types, and each node's scale.
+
+        Cells' own variety is noise in the activities, which leaves a trace of the true mixture in many genes.
+        """
+        spread, totals = np.sqrt(self.variance), self.activity.sum(axis=0)[:, None]
+        shares = self.activity.T / totals
+        trends = np.column_stack(
+            [np.ones_like(totals), np.sqrt(totals) * np.hstack([shares, self.nodes.graph.smooth(shares, 2)])]
+        )
         residuals = np.clip((self.counts - self.mean) / spread, -4, 4)
-        return residuals - residuals.mean(axis=1, keepdims=True), self.effects / spread
+        axes = orth(trends, rcond=1e-5)
+        return residuals - residuals @ axes @ axes.T, self.effects / spread
 
     def scores(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each node's score for a change in the log expression of type k, and its information."""
