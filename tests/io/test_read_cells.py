@@ -92,6 +92,10 @@ def test_what_is_ambiguous_or_broken_is_named(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_a_no_break_space_does_not_make_a_second_type(tmp_path):
+    assert read(tmp_path, "x,y,type\n1,2,B cell\n1,2,B\u00a0cell\n").obs["cell_type"].nunique() == 1
+
+
 def test_a_type_called_na_is_kept(tmp_path):
     with pytest.warns(UserWarning, match="'NA', 'None' is kept"):
         cells = read(tmp_path, "x,y,type\n1,2,NA\n1,2,None\n1,2,\n")

@@ -91,7 +91,8 @@ def _from_counts(adata: AnnData, layout: Layout, key: str) -> LabelledCells:
     checks.fits_in_memory(250 * values.sum(), f"Does obsm[{key!r}] count cells, and not reads?")
     # Each type's remainder is carried to the next spot, so that rare types do not round away.
     counts = np.diff(np.rint(values.cumsum(axis=0)), axis=0, prepend=0).astype(np.int64)
-    counts[empty := ~counts.any(axis=1), 0] = 1
+    empty = counts.sum(axis=1) == 0
+    counts[empty, 0] = 1
     spot, types = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
     images = layout.images.codes.astype(np.int32)[spot]
     cohort = Cohort(

@@ -69,6 +69,6 @@ def as_labels(column: pd.Series) -> pd.Series:
     codes, values = pd.factorize(column)
     whole = values.dtype.kind == "f" and (values % 1 == 0).all()
     spelled = (value.decode() if isinstance(value, bytes) else str(int(value) if whole else value) for value in values)
-    names = [name.strip() or None for name in spelled]
+    names = [name.replace("\u00a0", " ").strip() or None for name in spelled]
     merged = pd.Categorical(np.array([*names, None], dtype=object))
     return pd.Series(pd.Categorical.from_codes(merged.codes[codes], dtype=merged.dtype), column.index)
