@@ -126,3 +126,9 @@ def test_the_public_samples(cases):
         10087.61256
     )
     assert len(et.io.read_markers(cases.DATA / "st_pdac_a_markers.csv")) == 20
+
+
+def test_images_are_in_natural_order(tmp_path):
+    cells = read(tmp_path, TABLE.assign(image=["patient10", "patient2", "patient1"]).to_csv(index=False))
+    assert list(cells.obs["image"]) == ["patient10", "patient2", "patient1"]
+    assert list(cells.obs["image"].cat.categories) == ["patient1", "patient2", "patient10"]

@@ -93,7 +93,7 @@ def test_impossible_designs_are_refused(n, options, message):
 def test_a_group_from_one_sample_is_flagged():
     data = cohort()
     data.obs.loc[data.obs_names[:100], "niche"] = "own"
-    with pytest.warns(UserWarning, match="'own' comes almost wholly from one sample \\('p0'\\)"):
+    with pytest.warns(UserWarning, match="almost wholly in one sample: 'own' \\(in 'p0'\\)"):
         compared(data)
     assert list(et.get.sample_specificity(data, "niche", sample_key="patient").query("private").index) == ["own"]
 

@@ -62,7 +62,7 @@ def test_a_name_that_no_type_bears_does_not_take_anothers_cells(spots, profiles)
     flat = list((profiles.std(axis=1) / profiles.mean(axis=1)).nsmallest(25).index)
     with pytest.warns(UserWarning, match="No profile could be learnt for 'Mast'"):
         et.tl.deconvolve(spots, reference=markers_of(profiles) | {"Mast": flat})
-    assert et.get.deconvolution(spots)["Mast"].mean() < 0.03
+    assert et.get.deconvolution(spots)["Mast"].mean() < 0.01
     assert rmse(spots) < 0.06
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ecotope._data.messages import listing
+from ecotope._data.names import in_natural_order
 
 if TYPE_CHECKING:
     from spatialdata import SpatialData
@@ -45,7 +46,7 @@ def slot(adata: AnnData, name: str, key: Any, argument: str) -> Any:
 
 def labels(adata: AnnData, key: str, argument: str, *, complete: bool = False) -> pd.Categorical:
     """An obs column as the text categories that are in use. Empty text counts as missing."""
-    values = pd.Categorical(slot(adata, "obs", key, argument))
+    values = in_natural_order(slot(adata, "obs", key, argument))
     categories = values.categories
     if categories.dtype.kind == "f" and (categories == np.round(categories)).all():
         categories = categories.astype(np.int64)  # Integers that a missing value turned into floats.

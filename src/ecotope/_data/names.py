@@ -8,9 +8,11 @@ from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
 
 # HDF5 and Zarr read a slash as a path, and both they and anndata reserve a few names.
 _UNSAFE = re.compile(r"[%/\\]|^\.|^_(?=index$|_)|^z(?=arr\.json$)")
+_MOST_SORTED = 10_000  # More categories are ids, which nobody reads in order.
 _PALETTE = [
     "#3b75af", "#ef8636", "#519e3e", "#c53a32", "#8d69b8", "#84584e", "#d57dbe", "#bcbd45", "#58bbcc", "#f2c14e",
     "#1f3a68", "#a8d99c", "#f4a6a0", "#0f6b5c", "#c5b0d5", "#7a1f4b", "#aec7e8", "#6b6b1f", "#d9b38c", "#404040",
@@ -45,6 +47,14 @@ def palette(n: int) -> list[str]:
     """Distinct colours. Past the fixed ones, hues step by the golden angle."""
     extra = (colorsys.hls_to_rgb(i * 0.381966 % 1, (0.35, 0.55, 0.72)[i % 3], 0.6) for i in range(n - len(_PALETTE)))
     return _PALETTE[:n] + ["#" + bytes(round(255 * c) for c in rgb).hex() for rgb in extra]
+
+
+def in_natural_order(values: Any) -> pd.Categorical:
+    """Categories as anndata orders them on saving, with "patient2" before "patient10". A given order is kept."""
+    result = pd.Categorical(values)
+    if values.dtype == "category" or result.categories.dtype.kind != "O" or len(result.categories) > _MOST_SORTED:
+        return result
+    return result.reorder_categories(natsorted(result.categories))
 
 
 def categorical(codes: np.ndarray, names: Iterable[str]) -> pd.Categorical:

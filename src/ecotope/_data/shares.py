@@ -71,6 +71,6 @@ def warn_of_private(counts: pd.DataFrame) -> None:
     """With two samples, being in only one is too common to remark on."""
     if len(counts) > 2 and len(private := privacy(counts).query("private")):
         warn(
-            f"{listing(private.index)} comes almost wholly from one sample ({listing(private['sample'])}). "
-            "That may be its biology, or a batch effect: see `ecotope.get.sample_specificity`."
+            f"Found almost wholly in one sample: {listing(private.index)} (in {listing(private['sample'])}). "
+            "That may be biology, or a batch effect: see `ecotope.get.sample_specificity`."
         )

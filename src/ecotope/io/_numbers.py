@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from ecotope._data.names import in_natural_order
+
 _MISSING = ["", "NA", "N/A", "#N/A", "NaN", "nan"]
 _SPACES = "' \u00a0\u202f"
 _AMBIGUOUS = r"[-+]?(?:[1-9]\d{0,2}[.,]\d{3}|\d{1,3})"
@@ -70,5 +72,5 @@ def as_labels(column: pd.Series) -> pd.Series:
     whole = values.dtype.kind == "f" and (values % 1 == 0).all()
     spelled = (value.decode() if isinstance(value, bytes) else str(int(value) if whole else value) for value in values)
     names = [name.replace("\u00a0", " ").strip() or None for name in spelled]
-    merged = pd.Categorical(np.array([*names, None], dtype=object))
+    merged = in_natural_order(np.array([*names, None], dtype=object))
     return pd.Series(pd.Categorical.from_codes(merged.codes[codes], dtype=merged.dtype), column.index)

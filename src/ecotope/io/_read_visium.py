@@ -116,7 +116,7 @@ def _read_matrix(path: Path) -> AnnData:
     else:
         import scanpy
 
-        adata = scanpy.read_10x_h5(path)
+        adata = getattr(scanpy, "io", scanpy).read_10x_h5(path)  # The readers moved in scanpy 1.13.
     adata.var_names_make_unique()
     return adata
 

@@ -80,14 +80,14 @@ class Reader:
     def _excel(self, path: Path) -> pd.DataFrame:
         with pd.ExcelFile(path, engine="openpyxl") as book:
             sheets = book.sheet_names if self.sheet is None else [self.sheet]
-            tops = {sheet: book.parse(sheet, header=None, nrows=_HEADER_WITHIN) for sheet in sheets}
+            tops = {sheet: pd.read_excel(book, sheet, header=None, nrows=_HEADER_WITHIN) for sheet in sheets}
             found = {sheet: row for sheet, top in tops.items() if (row := self._header(top.to_numpy()))}
             if not found:
                 raise self._no_header(tops[sheets[0]].head(1).to_csv(header=False, index=False))
             if len(found) > 1:
                 raise ValueError(f"Several sheets hold such a table: {listing(found)}. Choose one with `sheet`.")
             sheet, (number, header) = found.popitem()
-            table = book.parse(sheet, skiprows=number, **self._options(header))
+            table = pd.read_excel(book, sheet, skiprows=number, **self._options(header))
         return table.set_axis(table.index + number + 2)
 
     def _text(self, path: Path) -> pd.DataFrame:

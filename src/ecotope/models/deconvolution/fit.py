@@ -67,10 +67,9 @@ def estimate(
         else:
             if guide.markers is None:
                 factors = start.search(reads, graph, guide.n_types, rng, workers)
+                reads = start.refine(reads, factors, guide, workers, n_steps)
             else:
-                factors, guide = guided_start.from_markers(reads, guide, workers)
-            # Markers only choose the start and the names: kept on as a prior, they would distort the profiles.
-            reads = start.refine(reads, factors, replace(guide, markers=None), workers, n_steps)
+                reads, factors, guide = guided_start.from_markers(reads, guide, workers)
             relative = sizes.relative_sizes(factors.activity, graph)
             relative[guide.held] = relative.max()  # A parked type's noise says nothing of its cells' size.
         n_tied = guide.n_fixed * guide.sizes_known

@@ -93,7 +93,7 @@ def _top(scores: np.ndarray, share: float = 0.05) -> np.ndarray:
     return scores >= np.quantile(scores, 1 - share, axis=0)
 
 
-def from_markers(reads: Reads, guide: Guide, workers: Workers) -> tuple[Factors, Guide]:
+def from_markers(reads: Reads, guide: Guide, workers: Workers) -> tuple[Reads, Factors, Guide]:
     """Each named type starts from the spots richest in its markers, and each free one from those that fit worst."""
     assert guide.markers is not None
     weights = (
@@ -110,22 +110,27 @@ def from_markers(reads: Reads, guide: Guide, workers: Workers) -> tuple[Factors,
         worst = _top(residuals.spot_deviance(reads, factors) / (totals[:, 0] + totals.mean()))
         factors = from_profiles(reads, np.column_stack([factors.profiles, from_labels(reads, worst[:, None]).profiles]))
     improve(reads, factors, guide, 16, workers)
+    # Markers only choose the start and the names: kept on as a prior, they would distort the profiles.
     refine(reads, factors, Guide(guide.n_types), workers)
-    return _named(reads, factors, guide)
+    return _named(reads, factors, guide, workers)
 
 
-def _named(reads: Reads, factors: Factors, guide: Guide) -> tuple[Factors, Guide]:
+def _named(reads: Reads, factors: Factors, guide: Guide, workers: Workers) -> tuple[Reads, Factors, Guide]:
     """Put each fitted type under the name whose markers it bears.
 
     A name that no fitted type bears must not go to whatever is left over. It gets the tissue's mean profile with
-    its markers raised, and keeps it, so that it takes only what those markers call for.
+    its markers raised, and keeps it. The others are fitted without it, so that it takes only what they leave.
     """
     assert guide.markers is not None
     likeness = markers.likeness_to_markers(factors.profiles, guide.markers)
     matches = markers.best_matches(likeness)
     order = np.argsort(np.where(matches < 0, guide.n_types, matches), kind="stable")
     factors, parked = factors.reordered(order), np.flatnonzero(likeness[order].diagonal() < markers.MIN_SCORE)
+    if len(learnt := np.setdiff1d(order, parked)):
+        others = factors.reordered(learnt)
+        reads = refine(reads, others, Guide(len(learnt)), workers)
+        factors.profiles[:, learnt], factors.activity[:, learnt] = others.profiles, others.activity
     marked = reads.mean_profile[:, None] * guide.markers[:, parked]
     factors.profiles[:, parked] = 0.3 * reads.mean_profile[:, None] + 0.7 * marked / marked.sum(axis=0)
-    fit_activity(reads, factors, 6)
-    return factors, replace(guide, parked=tuple(parked.tolist()))
+    fit_activity(reads, factors, 10, workers)
+    return reads, factors, replace(guide, parked=tuple(parked.tolist()))
