@@ -5,7 +5,7 @@ from scipy import stats
 
 from ecotope.models import fastmath, simd
 from ecotope.models.align import align
-from ecotope.models.random import fill_uniform
+from ecotope.models.random import fill_uniform, log_gammas
 
 
 @njit
@@ -41,6 +41,18 @@ def test_bulk_uniforms_are_uniform_and_carry_on():
     assert stats.kstest(out.ravel(), "uniform").pvalue > 0.01
     assert abs(np.corrcoef(out)[0, 1]) < 0.02
     assert abs(np.corrcoef(out[0, 1:], out[0, :-1])[0, 1]) < 0.02
+
+
+def test_sine_matches_numpy():
+    x = np.linspace(-0.5, 0.5, 2001, dtype=np.float32)
+    np.testing.assert_allclose(njit(lambda x: [fastmath.sin_pi(v) for v in x])(x), np.sin(np.pi * x), atol=1e-6)
+
+
+def test_bulk_gammas_follow_their_distribution():
+    shapes = np.array([0.01, 0.5, 1, 1.01, 7, 3000], np.float32)
+    logs = njit(lambda a, rng: log_gammas(a, rng))(np.tile(shapes, 200_000), np.random.default_rng(0))
+    for shape, own in zip(shapes, logs.reshape(-1, len(shapes)).T, strict=True):
+        assert stats.kstest(own.astype(float), stats.loggamma(float(shape)).cdf).pvalue > 0.001
 
 
 def test_align_undoes_label_switching_and_sorts_by_size():

@@ -140,7 +140,7 @@ def _with_nan(cells):
         (None, {"spatial_key": "nope"}, "not in `obsm`.*spatial"),
         (None, {"library_key": "nope"}, "library_key"),
         (_with_one_type, {}, "has 1. Set `cluster_key`"),
-        (None, {"region_radius": 0.5}, "own region.*raise it to about 4"),
+        (None, {"region_radius": 0.5}, "own region.*raise it to about 50"),
         (None, {"region_radius": 1e-12}, "region_radius"),
         (None, {"region_radius": -1}, "positive"),
         (None, {"n_topics": 1}, "from 2 to 128"),

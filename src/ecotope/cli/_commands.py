@@ -123,7 +123,7 @@ def main() -> None:
 @_shared_options
 @click.option("--cell-type", "--cluster-key", "cell_type", help="The column of cell types.")
 @click.option("--region-radius", type=float, help="Half a region's side.  [default: from the density of cells]")
-@click.option("--length-scale", type=float, help="The decay of a region's pull.  [default: 0.35 radii]")
+@click.option("--length-scale", type=float, help="The decay of a region's pull.  [default: 0.4 radii]")
 @click.option("--labels", multiple=True, type=_INPUT, help="A table of cell ids and types; once for each INPUT.")
 @click.option("--x", help="The table's column of x, if it is not recognised.")
 @click.option("--y", help="The table's column of y.")

@@ -1,4 +1,4 @@
-"""Float32 log and exp as plain arithmetic, so that loops which call them vectorise. Both are good to a few ulps."""
+"""Float32 log, exp and sine as plain arithmetic, so that loops which call them vectorise. Good to a few ulps."""
 
 from typing import Any
 
@@ -45,3 +45,11 @@ def exp(x: float32) -> float32:
     tail = float32(1 / 24) + r * (float32(1 / 120) + r * float32(1 / 720))
     series = float32(1) + r * (float32(1) + r * (float32(0.5) + r * (float32(1 / 6) + r * tail)))
     return series * bits_float(int32(exponent << 23))
+
+
+@helper
+def sin_pi(x: float32) -> float32:
+    """sin(πx), for x between −½ and ½."""
+    z = x * x
+    tail = float32(-0.59926453) + z * (float32(0.08214589) + z * float32(-0.00737043))
+    return x * (float32(3.14159265) + z * (float32(-5.16771278) + z * (float32(2.55016404) + z * tail)))

@@ -31,3 +31,28 @@ def fill_uniform(key: uint64, out: np.ndarray) -> uint64:
         word = uint32(fastmath.float_bits(out[i]))
         out[i] = float32(np.int32(word >> uint32(8) | uint32(1))) * float32(2.0**-24)
     return key + uint64(len(pairs)) * _GOLDEN
+
+
+@helper
+def log_gammas(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The logs of Gamma draws, for a float32 array of shapes.
+
+    Marsaglia and Tsang's method is tried once for all, with vector instructions, and the few that it rejects are
+    drawn afresh. Below a shape of one, Gamma(a) = Gamma(a + 1)·U^(1/a).
+    """
+    n = len(shapes)
+    uniforms, out, rejected = np.empty((4, n), float32), np.empty(n, float32), np.empty(n, np.bool_)
+    fill_uniform(new_key(rng), uniforms.ravel())
+    for j in range(n):
+        d = shapes[j] + float32(shapes[j] < 1) - float32(1 / 3)
+        normal = np.sqrt(float32(-2) * fastmath.log(uniforms[0, j])) * fastmath.sin_pi(uniforms[1, j] - float32(0.5))
+        step = max(normal / np.sqrt(float32(9) * d), float32(-0.999999))
+        log_cube = float32(3) * fastmath.log(float32(1) + step)
+        bound = float32(0.5) * normal * normal + d * (log_cube - step * (float32(3) + step * (float32(3) + step)))
+        out[j], rejected[j] = fastmath.log(d) + log_cube, fastmath.log(uniforms[2, j]) > bound
+    for j in range(n):
+        if rejected[j]:
+            out[j] = np.log(rng.standard_gamma(shapes[j] + (shapes[j] < 1)))
+    for j in range(n):
+        out[j] += float32(shapes[j] < 1) * fastmath.log(uniforms[3, j]) / shapes[j]
+    return out

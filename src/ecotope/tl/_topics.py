@@ -58,9 +58,9 @@ def topics(
     counts_key
         For spots, in place of `cluster_key`: an obsm entry of cell counts by type, such as `"deconv_counts"`.
     region_radius
-        Half the side of the squares that each hold one region, r. By default, a square holds about 90 cells.
+        Half the side of the squares that each hold one region, r. By default, a square holds about 100 cells.
     length_scale
-        How fast a region's pull on a cell decays with distance, σ. By default 0.35 radii.
+        How fast a region's pull on a cell decays with distance, σ. By default 0.4 radii.
     library_key
         The obs column that names each cell's image. Images share topics, and no region spans two.
     spatial_key

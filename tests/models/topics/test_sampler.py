@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from exact import assert_mean_is
 from plain_gibbs import PlainGibbs
+from scipy import stats
 from scipy.special import gammaln
 from sklearn.metrics import adjusted_rand_score
 
@@ -11,7 +12,7 @@ import ecotope as et
 from ecotope.models import simd
 from ecotope.models.align import match_columns
 from ecotope.models.tasks import Workers
-from ecotope.models.topics import kernels
+from ecotope.models.topics import kernels, region_kernels
 from ecotope.models.topics.chain import Walks, is_level, run_chain
 from ecotope.models.topics.regions import stratify
 from ecotope.models.topics.settings import Settings
@@ -46,13 +47,28 @@ def enumerated(n_topics, alpha, psi):
 def test_sweeps_draw_from_the_enumerated_posterior(n_topics, alpha, psi):
     rng, shape = np.random.default_rng(0), Settings(n_topics, 1, 1, 1).kernel_shape
     mixtures, content = simd.padded(np.full((3, n_topics), 1 / n_topics)), simd.padded(np.ones((3, n_topics)))
-    by_region, region_types = np.zeros(mixtures.shape, np.int32), np.zeros((3, 16), np.float32)
+    by_region, region_types = np.zeros(mixtures.shape, np.int32), region_kernels.batched(np.zeros((3, 3)))
     draws = np.empty((2, 80_000, 3, n_topics))
     for t in range(draws.shape[1]):
-        by_type = kernels.sweep(CELLS, content, mixtures, by_region, region_types, n_topics, alpha, rng, shape)
+        region_kernels.trade_mixtures(region_types, mixtures, content, n_topics, alpha, rng)
+        by_type = kernels.assign_cells(CELLS, mixtures, content, by_region, region_types, n_topics, rng, shape)
+        region_kernels.draw_mixtures(by_region, n_topics, alpha, rng, mixtures, shape[1])
         content = kernels.draw_content(by_type, n_topics, psi, rng)
         draws[:, t] = by_region[:, :n_topics], by_type[:, :n_topics]
     assert_mean_is(label_free(*draws), enumerated(n_topics, alpha, psi))
+
+
+def test_trades_alone_draw_each_region_from_its_own_posterior():
+    """With two topics θ is one number, so quadrature is exact. The regions fill more than one batch."""
+    rng, alpha, n_regions = np.random.default_rng(0), 0.5, region_kernels.BATCH + 5
+    content, counts = np.array([[0.7, 0.1], [0.2, 0.3], [0.1, 0.6]]), rng.integers(0, 8, (n_regions, 3))
+    grid = stats.beta(alpha, alpha).ppf(np.linspace(0, 1, 4001)[1::2])
+    weights = np.exp(counts @ np.log(content @ [grid, 1 - grid]))
+    mixtures, draws = simd.padded(np.full((n_regions, 2), 0.5)), np.empty((8000, n_regions))
+    for draw in draws:
+        region_kernels.trade_mixtures(region_kernels.batched(counts), mixtures, simd.padded(content), 2, alpha, rng)
+        draw[:] = mixtures[:, 0]
+    assert_mean_is(draws, weights @ grid / weights.sum(axis=1))
 
 
 def test_the_plain_sampler_draws_from_the_enumerated_posterior():

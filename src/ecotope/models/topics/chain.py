@@ -11,13 +11,15 @@ from scipy import sparse
 
 from ecotope.models import simd
 from ecotope.models.tasks import Workers, checkpoint
-from ecotope.models.topics import kernels
+from ecotope.models.topics import kernels, region_kernels
 from ecotope.models.topics.regions import Tissue
 from ecotope.models.topics.settings import Settings
 from ecotope.models.topics.start import TableFit
 
 # A drift in log-likelihood per cell that no longer matters: 0.2% of the perplexity.
 DRIFT_TOLERANCE = 2e-3
+_HURRIED = 0.8  # The part of burn-in that uses `_hurry`.
+_PSEUDOCOUNT, _MOMENTUM = 0.5, 0.7
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ class Walk:
                 self.cells[2][~tissue.held_out],
             )
         types, regions, _ = self.cells
-        width = -(-len(content) // 16) * 16  # Whole vectors, so that loops over types have no remainder.
-        counts = np.bincount(regions[:, 0].astype(np.int64) * width + types, minlength=tissue.n_regions * width)
-        self.region_type_counts = counts.reshape(-1, width).astype(np.float32)
-        table = sparse.csr_array(self.region_type_counts[:, : len(content)])
+        n_types = len(content)
+        counts = np.bincount(regions[:, 0].astype(np.int64) * n_types + types, minlength=tissue.n_regions * n_types)
+        self.region_type_counts = region_kernels.batched(counts.reshape(-1, n_types))
+        table = sparse.csr_array(counts.reshape(-1, n_types).astype(np.float32))
         self.mixtures = TableFit.given(table, content).improve(20, learn_content=False, sparsity=1.0).mixtures
         self.mixtures[:, settings.n_topics :] = 0
         self.region_topic_counts = np.zeros(self.mixtures.shape, np.int32)
@@ -68,9 +70,12 @@ class Walk:
 
     def sweep(self, content: np.ndarray) -> np.ndarray:
         """One sweep given β. Returns the types × topics counts."""
-        state = self.mixtures, self.region_topic_counts, self.region_type_counts
-        model = self.settings.n_topics, self.settings.mixture_prior
-        return kernels.sweep(self.cells, content, *state, *model, self.rng, self.shape)
+        theta, by_topic, by_type, rng = self.mixtures, self.region_topic_counts, self.region_type_counts, self.rng
+        n_topics, prior = self.settings.n_topics, self.settings.mixture_prior
+        region_kernels.trade_mixtures(by_type, theta, content, n_topics, prior, rng)
+        counts = kernels.assign_cells(self.cells, theta, content, by_topic, by_type, n_topics, rng, self.shape)
+        region_kernels.draw_mixtures(by_topic, n_topics, prior, rng, theta, self.shape[1])
+        return counts
 
     def record(self, content: np.ndarray, draw: int | None) -> float:
         """Keep θ as the given draw, and return the log-likelihood under the smoothed counts (equations 4 to 6)."""
@@ -126,6 +131,15 @@ def _smoothed(counts: np.ndarray, prior: float, axis: int) -> np.ndarray:
     return simd.padded(weights / weights.sum(axis=axis, keepdims=True))
 
 
+def _hurry(counts: np.ndarray, last_step: np.ndarray) -> np.ndarray:
+    """β for early burn-in, which need not be a draw: the smoothed counts, carried on in the direction of the last step.
+
+    The start leaves rare types out of most topics, and under the sparse prior they take hundreds of draws to return.
+    """
+    mean = (counts + _PSEUDOCOUNT) / (counts + _PSEUDOCOUNT).sum(axis=0)
+    return _smoothed(np.maximum(mean + _MOMENTUM * last_step[:, : mean.shape[1]], 0.3 * mean), 0, axis=0)
+
+
 def run_chain(
     walks: Walks, start: np.ndarray, settings: Settings, rng: np.random.Generator, *, learn: bool = True
 ) -> Chain:
@@ -134,14 +148,17 @@ def run_chain(
     Without `learn`, the content stays at `start`.
     """
     n_topics, n_draws = settings.n_topics, settings.n_draws
-    content, sweeps, trace = simd.padded(start), [0], []
+    content = previous = simd.padded(start)
+    sweeps, trace = [0], []
     contents, counts = np.empty((2, n_draws, *start.shape))
 
     def advance(n_sweeps: int, draw: int | None) -> None:
-        nonlocal content
-        for _ in range(n_sweeps):
+        nonlocal content, previous
+        for number in range(sweeps[-1], sweeps[-1] + n_sweeps):
             current = walks.total("sweep", content)
-            if learn:
+            if learn and number < _HURRIED * settings.burn_in:
+                content, previous = _hurry(current[:, :n_topics], (content - previous) * (number > 2)), content
+            elif learn:
                 content = kernels.draw_content(current, n_topics, settings.content_prior, rng)
             checkpoint(1 / (settings.burn_in + n_draws * settings.thin))
         current = current[:, :n_topics]

@@ -12,15 +12,13 @@ from ecotope.models import fastmath, simd
 from ecotope.models.jit import helper, kernel
 from ecotope.models.random import fill_uniform, new_key
 from ecotope.models.simd import Lanes
+from ecotope.models.topics.region_kernels import BATCH
 
 Cells = tuple[np.ndarray, np.ndarray, np.ndarray]
 Shape = tuple[Lanes, Lanes]
 
-# Floors far below anything that a float32 sum can see. They keep products out of the slow subnormal range.
-_MIXTURE_FLOOR = 1e-14
-_CONTENT_FLOOR = 1e-12
+_CONTENT_FLOOR = 1e-12  # Keeps products out of the slow subnormal range.
 _BATCH = 256
-_TRADES = 12
 
 
 @helper
@@ -47,49 +45,26 @@ def draw_content(counts: np.ndarray, n_topics: int, prior: float, rng: np.random
     return content
 
 
-@helper
-def _draw_mixtures(
-    counts: np.ndarray, n_topics: int, prior: float, rng: np.random.Generator, mixtures: np.ndarray
-) -> None:
-    """Draw each row θ_d of `mixtures` from its Dirichlet conditional.
-
-    Most counts are zero, where Gamma(α) = Gamma(1 + α)·U^(1/α). For a small α the second factor is
-    usually below the floor, and then the first is never drawn.
-    """
-    gammas = np.empty(n_topics)
-    negligible = -np.log(_MIXTURE_FLOOR) * prior
-    for d in range(len(counts)):
-        n_cells, whole = 0, 0.0
-        for k in range(n_topics):
-            n_cells += counts[d, k]
-        for k in range(n_topics):
-            if counts[d, k] or not n_cells:
-                gammas[k] = rng.standard_gamma(counts[d, k] + prior) + 1e-300
-            else:
-                decay = rng.standard_exponential()
-                gammas[k] = rng.standard_gamma(1 + prior) * np.exp(-decay / prior) if decay < negligible else 0.0
-            whole += gammas[k]
-        for k in range(n_topics):
-            share = gammas[k] / whole
-            mixtures[d, k] = share if share > _MIXTURE_FLOOR else 0.0
-
-
-@helper
-def _assign_cells(
+@kernel
+def assign_cells(
     cells: Cells,
     mixtures: np.ndarray,
     content: np.ndarray,
-    n_topics: int,
-    key: uint64,
-    by_region: np.ndarray,
-    by_type: np.ndarray,
+    region_topic_counts: np.ndarray,
     region_type_counts: np.ndarray,
+    n_topics: int,
+    rng: np.random.Generator,
     shape: Shape,
-) -> None:
-    """Draw every cell's topic Z with its region summed out, then its region D, and add both to the flat counts.
+) -> np.ndarray:
+    """Draw every cell's topic Z with its region summed out, then its region D. Returns the types × topics counts.
 
+    The regions' counts are overwritten; those of types are `batched`.
     Short loops over a batch overlap in the processor far better than one long chain for each cell.
     """
+    type_topic_counts, key, n_types = np.zeros(content.shape, np.int32), new_key(rng), uint64(len(content))
+    by_region, by_type, by_both = region_topic_counts.ravel(), type_topic_counts.ravel(), region_type_counts.ravel()
+    by_region.fill(0)
+    by_both.fill(0)
     width, theta = uint64(len(shape[1])), mixtures.ravel()
     local, uniforms = np.empty(_BATCH * len(shape[1]), float32), np.empty(2 * _BATCH, float32)
     topics, slots, movers = np.empty(_BATCH, uint32), np.empty(_BATCH, uint32), np.empty(_BATCH, uint32)
@@ -99,9 +74,9 @@ def _assign_cells(
         size = min(_BATCH, len(types))
         key = fill_uniform(key, uniforms)
         for b in range(size):
-            simd.store(local, b, _local_mixture(regions, weights, b, mixtures, shape))
-        for b in range(size):
-            joint = simd.load(local, b, shape[1]) * simd.load(content, types[b], shape[1])
+            mixture = _local_mixture(regions, weights, b, mixtures, shape)
+            simd.store(local, b, mixture)
+            joint = mixture * simd.load(content, types[b], shape[1])
             topics[b] = min(simd.choose(joint, first[b]), uint64(n_topics - 1))
         # Nine cells in ten take their nearest region. Only the others walk down the list.
         for b in range(size):
@@ -120,110 +95,9 @@ def _assign_cells(
             slots[c] = regions[c, chosen] * width + topics[c]
         for b in range(size):
             by_region[slots[b]] += 1
-            region_type_counts[slots[b] // width, types[b]] += 1
             by_type[types[b] * width + topics[b]] += 1
-
-
-@helper
-def _trade_mixtures(
-    counts: np.ndarray,
-    mixtures: np.ndarray,
-    content: np.ndarray,
-    n_topics: int,
-    prior: float,
-    key: uint64,
-    lanes: Lanes,
-) -> None:
-    """Metropolis moves on each θ_d with the cells' topics summed out, given the regions × types `counts`.
-
-    Under a sparse prior, Gibbs takes hundreds of sweeps to bring a new topic into a region. A trade picks
-    topic k in proportion to θ_dk and any other l, and shares out their sum afresh. The smaller part is
-    uniform on (0, ½) or, as often, ∝ part^(α−1) like the prior. So topics enter, leave and swap at once.
-    """
-    batch, width = 32, counts.shape[1]
-    by_topic, fitted = np.ones((n_topics, width), float32), np.empty((batch, width), float32)
-    for k in range(n_topics):
-        for v in range(len(content)):
-            by_topic[k, v] = content[v, k]
-    draws, ks, ls = np.empty((6, batch), float32), np.empty(batch, uint32), np.empty(batch, uint32)
-    old, new, slack = np.ones(batch, float32), np.empty(batch, float32), np.empty(batch, float32)
-    shifts, alpha, spike = np.empty(batch, float32), float32(prior), float32(prior * 2 ** (prior - 1))
-    for start in range(0, len(counts), batch):
-        n, theta, size = counts[start:], mixtures[start:], min(batch, len(counts) - start)
-        for b in range(size):
-            _fit_types(theta, by_topic, fitted, b)
-        for _ in range(_TRADES):
-            key = fill_uniform(key, draws.ravel())
-            for b in range(size):
-                ks[b] = k = min(simd.choose(simd.load(theta, b, lanes), draws[0, b]), uint64(n_topics - 1))
-                other = uint64(min(np.int32(draws[1, b] * float32(n_topics - 1)), n_topics - 2))
-                ls[b] = other = other + uint64(other >= k)
-                old[b] = min(theta[b, k], theta[b, other]) / (theta[b, k] + theta[b, other])
-            for b in range(batch):
-                sparse = fastmath.exp(fastmath.log(draws[2, b]) / alpha)
-                part = float32(0.5) * (sparse if draws[3, b] < 0.5 else draws[2, b])
-                new[b] = part = part if part > _MIXTURE_FLOOR else float32(0)
-                ratio = _log_proposal_over_prior(part, alpha, spike) - _log_proposal_over_prior(old[b], alpha, spike)
-                slack[b] = -fastmath.log(draws[4, b]) - ratio
-            for b in range(size):
-                k, other = ks[b], ls[b]
-                pair = theta[b, k] + theta[b, other]
-                shifts[b] = shift = pair * (new[b] if draws[5, b] < 0.5 else float32(1) - new[b]) - theta[b, k]
-                gain = float32(0)
-                for v in range(width):
-                    change = shift * (by_topic[k, v] - by_topic[other, v]) * fitted[b, v]
-                    gain += n[b, v] * fastmath.log(max(float32(1) + change, float32(1e-20)))
-                slack[b] += gain
-            for b in range(size):
-                if slack[b] > 0:
-                    k, other = (ks[b], ls[b]) if draws[5, b] < 0.5 else (ls[b], ks[b])
-                    pair = theta[b, k] + theta[b, other]
-                    theta[b, k], theta[b, other] = pair * new[b], pair * (float32(1) - new[b])
-                    if abs(shifts[b]) > _MIXTURE_FLOOR:
-                        _fit_types(theta, by_topic, fitted, b)
-
-
-@helper
-def _fit_types(mixtures: np.ndarray, by_topic: np.ndarray, fitted: np.ndarray, d: int) -> None:
-    """Set row d of `fitted` to 1 / Σ_k θ_dk β_kv."""
-    for v in range(fitted.shape[1]):
-        fitted[d, v] = 0
-    for k in range(len(by_topic)):
-        share = mixtures[d, k]
-        if share > 0:
-            for v in range(fitted.shape[1]):
-                fitted[d, v] += share * by_topic[k, v]
-    for v in range(fitted.shape[1]):
-        fitted[d, v] = float32(1) / fitted[d, v]
-
-
-@helper
-def _log_proposal_over_prior(part: float32, alpha: float32, spike: float32) -> float32:
-    power = float32(1) - alpha
-    flat = fastmath.exp(power * fastmath.log(max(part, float32(1e-30))))
-    return fastmath.log(spike + flat) + power * fastmath.log(float32(1) - part)
-
-
-@kernel
-def sweep(
-    cells: Cells,
-    content: np.ndarray,
-    mixtures: np.ndarray,
-    region_topic_counts: np.ndarray,
-    region_type_counts: np.ndarray,
-    n_topics: int,
-    prior: float,
-    rng: np.random.Generator,
-    shape: Shape,
-) -> np.ndarray:
-    """Update the regions' θ and counts in place, given β. Returns the types × topics counts."""
-    _trade_mixtures(region_type_counts, mixtures, content, n_topics, prior, new_key(rng), shape[1])
-    type_topic_counts = np.zeros(content.shape, np.int32)
-    region_topic_counts.fill(0)
-    region_type_counts.fill(0)
-    by_region, by_type = region_topic_counts.ravel(), type_topic_counts.ravel()
-    _assign_cells(cells, mixtures, content, n_topics, new_key(rng), by_region, by_type, region_type_counts, shape)
-    _draw_mixtures(region_topic_counts, n_topics, prior, rng, mixtures)
+            batch, lane = divmod(slots[b] // width, uint64(BATCH))
+            by_both[(batch * n_types + types[b]) * uint64(BATCH) + lane] += 1
     return type_topic_counts
 
 

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 from ecotope.models.topics.anchor_kernels import nearest_anchors
 from ecotope.models.topics.kernels import Cells
 
-CELLS_PER_REGION = 90
-LENGTH_SCALE_IN_RADII = 0.35
+CELLS_PER_REGION = 100
+LENGTH_SCALE_IN_RADII = 0.4
 # Positions are rounded to this fraction of a square, so that a change of unit or origin changes nothing.
 _STEPS = 4096
 _MAX_SQUARES_ACROSS = 1 << 19

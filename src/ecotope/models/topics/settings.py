@@ -23,8 +23,8 @@ class Settings:
     n_chains: int = 8
     n_starts: int = 32
     start_steps: int = 100
-    burn_in: int = 54
-    n_draws: int = 15
+    burn_in: int = 36
+    n_draws: int = 12
     thin: int = 3
     max_sweeps: int = 2000
 
