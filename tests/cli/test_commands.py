@@ -84,3 +84,9 @@ def test_deconvolve_corrects_bleed_when_it_can_and_says_so(tmp_path):
     assert "Bleed was not corrected" in run("deconvolve", tmp_path / "tissue.h5ad", *options).stderr
     found = pd.read_csv(tmp_path / "b/deconvolve_spots.csv")["cells_T/NK"]
     assert np.corrcoef(found, spots.obsm["true_cell_counts"][spots.obs["in_tissue"] == 1, 0])[0, 1] > 0.85
+
+
+def test_a_figure_that_fails_does_not_cost_the_fit(table, tmp_path, monkeypatch):
+    monkeypatch.setattr(et.pl, "topic_content", lambda **_: 1 / 0)
+    assert "could not be drawn" in run("topics", table, "-k", 4, "-o", tmp_path / "out").output
+    assert "topic" in anndata.read_h5ad(tmp_path / "out/topics.h5ad").obs

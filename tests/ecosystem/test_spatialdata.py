@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 from click.testing import CliRunner
 
 import ecotope as et
@@ -101,3 +101,25 @@ def test_spots_through_every_tool(tmp_path):
     saved = sd.read_zarr(tmp_path / "spots.zarr")
     np.testing.assert_array_equal(saved["table"].obsm["deconv_draws"], spots.obsm["deconv_draws"])
     assert et.get.program_genes(saved, table_key="table").empty
+
+
+def test_a_table_keeps_its_images_when_it_stands_alone(fitted_cells, tmp_path):
+    images = fitted_cells.obs.pop("image")
+    sdata = annotate(
+        fitted_cells, images, systems={name: {name: transformations.Identity()} for name in images.unique()}
+    )
+    sdata.write(tmp_path / "in.zarr")
+    et.tl.topics(sdata, n_topics=4)
+    assert len(et.get.topic_shares(sdata["table"])) == 3
+    with pytest.raises(ValueError, match="whole SpatialData"):
+        et.pl.topics(sdata["table"])
+    CliRunner().invoke(main, ["topics", str(tmp_path / "in.zarr"), "-k", "4", "-o", str(tmp_path / "out.h5ad")])
+    assert len(et.pl.topics(read_h5ad(tmp_path / "out.h5ad"))) == 3
+
+
+def test_renaming_reaches_the_outlines(cells):
+    sdata = annotate(cells, ["cells"] * cells.n_obs)
+    et.tl.topics(sdata, n_topics=4)
+    et.tl.structures(sdata)
+    et.get.rename_topics(sdata, list("abcd"))
+    assert list(sdata["topic_structures"]["group"]) == list(et.get.structures(sdata)["group"])

@@ -132,3 +132,11 @@ def test_images_are_in_natural_order(tmp_path):
     cells = read(tmp_path, TABLE.assign(image=["patient10", "patient2", "patient1"]).to_csv(index=False))
     assert list(cells.obs["image"]) == ["patient10", "patient2", "patient1"]
     assert list(cells.obs["image"].cat.categories) == ["patient1", "patient2", "patient10"]
+
+
+@pytest.mark.parametrize("column", ["patient", "Case No.", "mouse_id", "TMA core"])
+@pytest.mark.parametrize("ids", [["1.1", "1.10", "1.2"], ["007", "7", "8"]])
+def test_ids_that_look_like_numbers_stay_apart(tmp_path, column, ids):
+    cells = read(tmp_path, TABLE.assign(**{column: ids}, patient_age=[61.5, 70, 48], fov=[1, 2, 3]).to_csv(index=False))
+    assert list(cells.obs[column]) == ids
+    assert cells.obs[["patient_age", "fov"]].sum().tolist() == [179.5, 6]

@@ -51,3 +51,9 @@ def test_cohort_plots_show_every_patient_effect_and_outline():
     assert (
         len(et.pl.structures(cells, groups="topic_2", images="image_2").collections[-1].get_segments()) >= n_patches > 0
     )
+
+
+def test_one_marker_of_three_types_is_not_read_as_a_colour(fitted_spots):
+    scores = fitted_spots.varm["markers_score"]
+    scores.loc[scores.index != scores["type_1"].idxmax()] = float("nan")
+    assert len(et.pl.marker_genes(fitted_spots).collections[0].get_array()) == 3

@@ -124,3 +124,26 @@ def test_the_directional_case(cases):
     corrected = case.copy()
     et.pp.correct_bleed(corrected)
     assert cases.score_bleed(case, corrected.X) <= 0.14
+
+
+@pytest.mark.parametrize("dropped", [0.15, 0.5, 0.9])
+@pytest.mark.parametrize("amount", [lambda x: x.sum(axis=1).A1, lambda x: x.getnnz(axis=1)])
+def test_a_filtered_slide_is_refused(amount, dropped):
+    spots = slide(n_genes=400)
+    values = amount(spots.X)
+    with pytest.raises(ValueError, match="before filtering"):
+        et.pp.correct_bleed(spots[values > np.quantile(values[spots.obs["in_tissue"] == 0], dropped)].copy())
+
+
+def test_counts_from_before_the_correction_are_never_used_in_silence():
+    spots = slide()
+    spots.layers = {"counts": spots.X.copy()}
+    et.pp.correct_bleed(spots)
+    with pytest.warns(UserWarning, match="counts from before"):
+        et.tl.deconvolve(spots, n_types=3, method="point", layer="counts")
+    corrected, spots.X = spots.X, spots.X * 0.5
+    with pytest.raises(ValueError, match="Only those from before"):
+        et.tl.deconvolve(spots, n_types=3)
+    spots.layers["kept"] = corrected
+    with pytest.raises(ValueError, match="layer='kept'"):
+        et.tl.deconvolve(spots, n_types=3)

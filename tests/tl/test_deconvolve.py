@@ -188,3 +188,10 @@ def test_the_melanoma_has_tumour_fibroblasts_and_lymphocytes(cases):
     et.tl.deconvolve(slide, n_types=4)
     expression = et.get.expression(slide)
     assert (expression / expression.sum()).loc[["PMEL", "COL1A1", "CD74"]].idxmax(axis=1).nunique() == 3
+
+
+def test_communities_are_not_single_spots():
+    spots = et.datasets.simulate_spots(4, n_types=3, n_genes=80, n_communities=8)
+    draws(spots)
+    et.tl.communities(spots)
+    assert spots.obs["community"].nunique() == 1

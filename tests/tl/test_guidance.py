@@ -83,3 +83,19 @@ def test_a_reference_with_other_gene_names_shows_both(spots, profiles):
         et.tl.deconvolve(spots, reference=profiles.rename(index="ENSG{}".format))
     with pytest.raises(ValueError, match="transpose"):
         et.tl.deconvolve(spots, reference=profiles.T)
+
+
+def test_a_type_without_a_profile_has_no_markers_and_costs_the_others_none(spots, profiles):
+    found = []
+    for n_types in (4, 5):
+        et.tl.deconvolve(spots, reference=profiles, n_types=n_types)
+        et.tl.marker_genes(spots)
+        found.append(et.get.marker_genes(spots)["cell_type"].value_counts())
+    assert found[1]["type_1"] == 0
+    assert found[1].sum() == pytest.approx(found[0].sum(), rel=0.1)
+
+
+def test_gene_names_that_went_through_r_still_match(spots, profiles):
+    spots.var_names = [f"HLA.{number}" for number in range(spots.n_vars)]
+    et.tl.deconvolve(spots, reference=profiles.set_axis(spots.var_names.str.replace(".", "-")), method="point")
+    assert spots.uns["deconv"]["params"]["n_shared_genes"] == spots.n_vars

@@ -67,6 +67,27 @@ def test_overlapping_images_are_not_pooled(fitted_cells):
         et.tl.topics(fitted_cells, n_topics=4)
 
 
+@pytest.mark.parametrize("name", ["region", "condition", "Point"])
+def test_images_that_follow_each_other_are_known_under_any_name(fitted_cells, name):
+    fitted_cells.obs = fitted_cells.obs.rename(columns={"image": name})
+    with pytest.raises(ValueError, match=f"library_key='{name}'"):
+        et.tl.topics(fitted_cells, n_topics=4)
+
+
+@pytest.mark.parametrize("by", ["cell_type", "lineage", "true_topic", "strip"])
+def test_a_sorted_table_is_one_image(cells, by):
+    cells.obs["lineage"], cells.obs["strip"] = cells.obs["cell_type"].cat.codes % 3, cells.obsm["spatial"][:, 0] // 5
+    et.tl.topics(cells := cells[cells.obs[by].argsort()].copy(), n_topics=4, n_chains=1)
+    assert len(et.get.topic_shares(cells)) == 1
+
+
+@pytest.mark.parametrize("kind", [np.random.SeedSequence, np.random.RandomState, np.random.PCG64])
+def test_any_numpy_seed_repeats_and_saves(cells, kind, tmp_path):
+    np.testing.assert_array_equal(posterior(cells, rng=kind(1)), posterior(cells, rng=kind(1)))
+    et.tl.topics(cells, n_topics=4, rng=kind(1))
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+
+
 def test_tiles_of_one_slide_are_one_image(cells):
     expected = posterior(cells)
     cells.obs["fov"] = (cells.obsm["spatial"] // 200).astype(int) @ [1, 10]

@@ -8,12 +8,13 @@ from anndata import AnnData
 from scipy import sparse
 
 from ecotope._data import names, results
-from ecotope._data.counts import read_counts
+from ecotope._data.counts import UNCORRECTED, describe, predates_correction, read_counts
 from ecotope._data.layout import Layout
+from ecotope._data.messages import warn
 from ecotope.models.bleed.correction import Correction
-from ecotope.models.bleed.lattice import Lattice
+from ecotope.models.bleed.lattice import Lattice, NoLattice
 
-KEY, TOOL, UNCORRECTED = "bleed", "pp.correct_bleed", "uncorrected"
+KEY, TOOL = "bleed", "pp.correct_bleed"
 NO_MARGIN = (
     "Bleed is learnt from the spots off the tissue, and there are none. Read the raw matrix (raw_feature_bc_matrix), "
     "as `ecotope.io.read_visium` does, and keep the spots whose obs['in_tissue'] is 0."
@@ -22,6 +23,15 @@ NO_MARGIN = (
 
 def is_corrected(adata: AnnData, layer: str | None) -> bool:
     return results.is_ours(adata.uns.get(KEY)) and adata.uns[KEY]["params"].get("layer") == layer
+
+
+def warn_if_bypassed(adata: AnnData, layer: str | None) -> None:
+    entry: Any = adata.uns.get(KEY)
+    if layer != UNCORRECTED and results.is_ours(entry) and entry["share"] > 0.01 and predates_correction(adata, layer):
+        warn(
+            f"Bleed was corrected in {describe(entry['params'].get('layer'))}, but {describe(layer)} holds the counts "
+            "from before, and those are fitted."
+        )
 
 
 def uncorrected_counts(adata: AnnData, layer: str | None) -> tuple[sparse.csr_array, bool]:
@@ -53,6 +63,24 @@ def read_lattice(adata: AnnData, layout: Layout, tissue: np.ndarray, rows: np.nd
         indices = adata.obs[["array_col", "array_row"]].iloc[rows].astype(float).to_numpy()
     known = indices is not None and np.isfinite(indices).all()
     return Lattice.of(layout.positions[rows, :2], tissue[rows], indices if known else None)
+
+
+def refuse_filtered(lattice: Lattice, counts: sparse.csr_array, rows: np.ndarray) -> None:
+    """A filter on reads or genes keeps the off-tissue spots that got the most, which would double the bleed found.
+
+    It leaves places of the array empty, and cuts off the lower tail of the other spots. Cropping leaves the tail.
+    Where few are left, they cannot show which it was, and are too few to trust.
+    """
+    off, n_missing = counts[rows[~lattice.tissue]], lattice.n_places - len(rows)
+    if n_missing <= 0.05 * off.shape[0]:
+        return
+    for amounts in (off.sum(axis=1), np.diff(off.indptr)):
+        lowest, tenth, fifth = np.log1p(np.quantile(amounts, [0, 0.1, 0.2]))
+        if lowest > 0 and (off.shape[0] < 0.2 * n_missing or tenth - lowest <= 1.5 * (fifth - tenth)):
+            raise NoLattice(
+                "The spots with the fewest reads seem to have been filtered out, and bleed is learnt from those. "
+                "Correct it before filtering spots, on a slide read by `ecotope.io.read_visium`."
+            )
 
 
 def bleed_result(

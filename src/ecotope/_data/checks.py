@@ -37,3 +37,8 @@ def fits_in_memory(n_bytes: float, remedy: str) -> None:
         raise MemoryError(
             f"This needs about {n_bytes / 1e9:,.1f} GB, and the machine has {installed / 1e9:.1f} GB. {remedy}"
         )
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """One that can spawn streams, which a wrapped `RandomState` cannot."""
+    return np.random.default_rng(rng.randint(2**31, size=4) if isinstance(rng, np.random.RandomState) else rng)

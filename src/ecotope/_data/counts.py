@@ -10,6 +10,7 @@ from scipy import sparse
 from ecotope._data import container
 from ecotope._data.messages import listing
 
+UNCORRECTED = "uncorrected"  #: The layer that keeps the input of a bleed correction.
 _FLAGS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _BLOCK = 1 << 22  # Values handled at a time, so that temporaries stay small.
 
@@ -49,18 +50,37 @@ def _fault(matrix: Any) -> str | None:
     return None
 
 
+def describe(layer: str | None) -> str:
+    return "X" if layer is None else f"layers[{layer!r}]"
+
+
+def predates_correction(adata: AnnData, layer: str | None) -> bool:
+    """Whether bleed has been corrected, and these are the counts from before."""
+    if UNCORRECTED not in adata.layers:
+        return False
+    return np.array_equal(gene_counts(adata, layer, None), gene_counts(adata, UNCORRECTED, None))
+
+
+def _where_counts_are(adata: AnnData) -> str:
+    usable = [name for name, other in adata.layers.items() if name is not None and not _fault(_in_memory(other))]
+    if current := [name for name in usable if not predates_correction(adata, name)]:
+        return f"Pass `layer={current[0]!r}`, which holds counts."
+    if usable:
+        return (
+            f"Only those from before bleed correction are left. Run `ecotope.pp.correct_bleed` on a copy of "
+            f"layers[{UNCORRECTED!r}], and keep its result in a layer before normalising."
+        )
+    if adata.raw is not None and not _fault(_in_memory(adata.raw.X)):
+        return "`raw` holds counts: use `data.raw.to_adata()`."
+    return "Start again from the raw counts."
+
+
 def read_counts(adata: AnnData, layer: str | None) -> sparse.csr_array:
     """`X` or a layer, checked to be whole counts. It may share memory with the input, so it must not be changed."""
     stored = adata.X if layer is None else container.slot(adata, "layers", layer, "layer")
     matrix: Any = None if stored is None else _in_memory(stored)
     if fault := "nothing" if matrix is None else _fault(matrix):
-        usable = [name for name, other in adata.layers.items() if name is not None and not _fault(_in_memory(other))]
-        fix = f"Pass `layer={usable[0]!r}`, which holds counts." if usable else "Start again from the raw counts."
-        if not usable and adata.raw is not None and not _fault(_in_memory(adata.raw.X)):
-            fix = "`raw` holds counts: use `data.raw.to_adata()`."
-        raise ValueError(
-            f"Raw counts are needed, but {'X' if layer is None else f'layers[{layer!r}]'} holds {fault}. {fix}"
-        )
+        raise ValueError(f"Raw counts are needed, but {describe(layer)} holds {fault}. {_where_counts_are(adata)}")
     counts = sparse.csr_array(matrix if matrix.dtype != np.float16 else matrix.astype(np.float32))
     if not (counts.has_canonical_format and counts.data.all()):
         counts = counts.copy()

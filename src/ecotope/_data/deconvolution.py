@@ -12,7 +12,7 @@ from scipy import sparse
 from ecotope._data import bleed, container, genes, names, results
 from ecotope._data.container import Data
 from ecotope._data.counts import read_counts, take
-from ecotope._data.layout import Layout, recorded_layout
+from ecotope._data.layout import Layout, recorded_images, recorded_layout
 from ecotope._data.messages import listing
 from ecotope._data.spots import Spots, read_graph
 from ecotope.models.deconvolution.reads import Factors, Reads
@@ -20,6 +20,11 @@ from ecotope.models.deconvolution.summary import Summary
 from ecotope.models.graph import Graph
 
 TOOL = "tl.deconvolve"
+
+
+def claim(adata: AnnData, key: str) -> None:
+    tables = [f"obsm/{key}_{name}" for name in ("counts", "proportions", "psi", "reads")]
+    results.claim(adata, key, TOOL, f"obs/{key}", *tables, f"varm/{key}_expression")
 
 
 def deconvolution_result(
@@ -38,6 +43,8 @@ def deconvolution_result(
         slots[f"varm/{key}_{name}"] = names.frame(container.spread(values, spots.genes), adata.var_names, types)
     slides = spots.layout.images.categories
     if len(slides) > 1:
+        # Depths and effects go by these names, whatever becomes of the user's own column.
+        slots[f"obs/{key}_slide"] = recorded_images(adata, spots.params)
         slots[f"varm/{key}_slide_effects"] = names.frame(
             container.spread(summary.effects.T, spots.genes), adata.var_names, slides
         )
@@ -113,7 +120,8 @@ class Deconvolution:
 
     @cached_property
     def layout(self) -> Layout:
-        return recorded_layout(self.data, self.table_key, self.entry["params"]).subset(self.rows)
+        slide_key = f"{self.key}_slide" if len(self.entry["slides"]) > 1 else None
+        return recorded_layout(self.data, self.table_key, self.entry["params"], slide_key).subset(self.rows)
 
     @cached_property
     def reads_per_cell(self) -> np.ndarray:
@@ -136,18 +144,22 @@ class Deconvolution:
 
     @cached_property
     def counts(self) -> sparse.csr_array:
-        """All rows and genes, checked to be those that were fitted."""
-        stale = f"The counts no longer match the fit in {self.key!r}"
-        try:
-            counts = read_counts(self.adata, self.entry["params"].get("layer"))
-        except (KeyError, ValueError) as error:
-            cause = error.args[0].split(". ")[0]
-            raise ValueError(f"{stale}. {cause}. Restore them, or run `ecotope.tl.deconvolve` again.") from None
-        if not np.allclose(
-            (counts @ self.genes.astype(float))[self.rows], self.slot("obs", "n_reads")[self.rows], 1e-5, 0
-        ):
-            raise ValueError(f"{stale}: they were changed, or genes were dropped. Run `ecotope.tl.deconvolve` again.")
-        return counts
+        """All rows and genes, from the layer that was fitted or any that the counts have since been moved to."""
+        fitted, causes = self.entry["params"].get("layer"), []
+        for layer in dict.fromkeys([fitted, *self.adata.layers, None]):
+            try:
+                counts = read_counts(self.adata, layer)
+            except (KeyError, ValueError) as error:
+                causes.append(error.args[0].split(". ")[0])
+                continue
+            totals = (counts @ self.genes.astype(float))[self.rows]
+            if np.allclose(totals, self.slot("obs", "n_reads")[self.rows], 1e-5, 0):
+                return counts
+            causes.append("They were changed, or genes were dropped")
+        raise ValueError(
+            f"The counts no longer match the fit in {self.key!r}. {causes[0]}. "
+            "Restore them, or run `ecotope.tl.deconvolve` again."
+        )
 
     @cached_property
     def reads(self) -> Reads:

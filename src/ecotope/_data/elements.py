@@ -1,5 +1,6 @@
 """The elements of a SpatialData that a table annotates."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -41,13 +42,18 @@ def _groups(sdata: Any, names: list[str]) -> list[tuple[list[str], set[str]]]:
     return groups
 
 
-def images(sdata: Any, adata: AnnData) -> pd.Categorical:
-    """Elements that share a coordinate system are one image, named after the first."""
-    regions = _regions(adata)
-    groups = _groups(sdata, list(regions.categories))
-    number = {name: i for i, (members, _) in enumerate(groups) for name in members}
-    codes = np.array([number[name] for name in regions.categories])[regions.codes]
-    return pd.Categorical.from_codes(codes, [members[0] for members, _ in groups])
+def image_names(sdata: Any, adata: AnnData) -> dict[str, Any]:
+    """Each element's image, as parameters. Those that share a coordinate system are one, named after the first."""
+    groups = _groups(sdata, list(_regions(adata).categories))
+    pairs = np.array([(name, members[0]) for members, _ in groups for name in members], dtype=object)
+    return {"elements": pairs[:, 0].copy(), "element_images": pairs[:, 1].copy()}
+
+
+def images(adata: AnnData, params: Mapping[str, Any]) -> pd.Categorical:
+    """Each row's image, by the `image_names` in `params`."""
+    regions, image_of = _regions(adata), dict(zip(params["elements"], params["element_images"], strict=True))
+    codes, found = pd.factorize(pd.Index([image_of.get(name, name) for name in regions.categories]))
+    return pd.Categorical.from_codes(codes[regions.codes], list(found))
 
 
 def systems(sdata: Any, adata: AnnData, chosen: str | None) -> dict[str, str]:

@@ -59,7 +59,7 @@ def _match(adata: AnnData, spellings: Sequence[pd.Index]) -> np.ndarray:
     """For each of the data's genes, its row among the others, or -1. Takes the spelling that matches the most."""
     ours = [adata.var_names, genes.symbols(adata), *(pd.Index(adata.var[c]) for c in ["gene_ids"] if c in adata.var)]
     best = np.full(adata.n_vars, -1)
-    for fold in (str, str.casefold):
+    for fold in (str, _loosely):
         for names in ours:
             for theirs in spellings:
                 # A name that occurs twice on their side cannot be told apart; its first row stands for it.
@@ -69,6 +69,11 @@ def _match(adata: AnnData, spellings: Sequence[pd.Index]) -> np.ndarray:
                 if (best >= 0).all():
                     return best
     return best
+
+
+def _loosely(name: str) -> str:
+    """Without letter case, and with the dots that R puts for hyphens."""
+    return name.casefold().replace("-", ".")
 
 
 def _no_overlap(adata: AnnData, theirs: Sequence[str] | pd.Index, n_shared: int, hint: str = "") -> ValueError:

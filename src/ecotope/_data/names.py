@@ -12,6 +12,11 @@ from natsort import natsorted
 
 # HDF5 and Zarr read a slash as a path, and both they and anndata reserve a few names.
 _UNSAFE = re.compile(r"[%/\\]|^\.|^_(?=index$|_)|^z(?=arr\.json$)")
+# What columns that name an image, or the one it came from, are called.
+IMAGE_WORDS = (
+    r"image|img|sample|library|slide|slice|section|batch|patient|donor|subject|specimen|orig.ident|replicate|dataset"
+    r"|acquisition|(?<![a-z])(?:fov|roi|core|tma|mouse|animal|case|point|puck|well|file|filename)(?![a-z])"
+)
 _MOST_SORTED = 10_000  # More categories are ids, which nobody reads in order.
 _PALETTE = [
     "#3b75af", "#ef8636", "#519e3e", "#c53a32", "#8d69b8", "#84584e", "#d57dbe", "#bcbd45", "#58bbcc", "#f2c14e",
@@ -31,6 +36,11 @@ def to_column(name: str) -> str:
 def to_key(name: str) -> str:
     """A name as part of an obs column or a key. What SpatialData forbids there is spelled `.<hex>.`."""
     return re.sub(r"[^A-Za-z0-9_-]", lambda match: f".{ord(match[0]):x}.", name)
+
+
+def copy_column(key: str, name: str) -> str:
+    """The obs column for a copy of one column of `obsm[key]`."""
+    return f"{key}_{to_key(name)}"
 
 
 def frame(values: np.ndarray, index: Any, names: Iterable[str]) -> pd.DataFrame:

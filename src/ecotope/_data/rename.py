@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ecotope._data import names, results
+from ecotope._data import container, names, results
+from ecotope._data.container import Data
 from ecotope._data.messages import listing
 
 
-def rename(adata: AnnData, key: str, new: Mapping[str, str] | Sequence[str], kind: str) -> None:
-    """`kind` is what an index or a column that holds these names is called: "topic" or "cell_type"."""
+def rename(data: Data, table_key: str | None, key: str, new: Mapping[str, str] | Sequence[str], kind: str) -> None:
+    """`kind` is what an index or a column that holds these names is called, such as "topic" or "cell_type"."""
+    adata = container.table(data, table_key)
     mapping = _full_mapping([str(name) for name in adata.uns[key]["names"]], new)
     if adata.is_view:
         adata.obs = adata.obs.copy()
     own = [name for _, name in results.slots(adata, key)]
+    _rename_copies(adata, key, mapping)
     for name in (key, *results.derived(adata, key)):
         entry = adata.uns[name] = dict(adata.uns[name])
         # Comparisons and structures call the labels of their source "group".
@@ -24,12 +27,26 @@ def rename(adata: AnnData, key: str, new: Mapping[str, str] | Sequence[str], kin
         for part, value in entry.items():
             if isinstance(value, pd.DataFrame):
                 entry[part] = _renamed(value, mapping, tags)
+        for element in entry.get("shapes", ()) if "group" in tags else ():
+            if element in getattr(data, "shapes", ()):
+                data[element]["group"] = data[element]["group"].astype("category").cat.rename_categories(mapping)
         for where, slot in list(results.slots(adata, name)):
             if isinstance(value := where[slot], pd.DataFrame):
                 where[slot] = _renamed(value, mapping, set())
-            elif name == key and isinstance(value.dtype, pd.CategoricalDtype):
+            elif name == key and results.is_labelled(value, mapping):
                 where[slot] = value.array.rename_categories(mapping)
     adata.uns[key]["names"] = np.array(list(mapping.values()), dtype=object)
+
+
+def _rename_copies(adata: AnnData, key: str, mapping: dict[str, str]) -> None:
+    """The obs columns that `get.to_obs` made."""
+    paths = list(adata.uns[key]["slots"])
+    tables = [path.removeprefix("obsm/") for path in paths if path.startswith("obsm/")]
+    pairs = [[names.copy_column(table, name) for name in pair] for table in tables for pair in mapping.items()]
+    columns = {old: new for old, new in pairs if f"obs/{old}" in paths}
+    adata.obs.rename(columns=columns, inplace=True)
+    moved = {f"obs/{old}": f"obs/{new}" for old, new in columns.items()}
+    adata.uns[key] = dict(adata.uns[key], slots=np.array([moved.get(path, path) for path in paths], dtype=object))
 
 
 def _full_mapping(old: list[str], new: Mapping[str, str] | Sequence[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ Every result has one `uns` entry, which lists its other slots and names the slot
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,8 @@ from ecotope._data import names
 from ecotope._data.messages import listing, logger
 
 FORMAT_VERSION = 1
-_OUR_LABEL = re.compile(r"(topic|type|community|structure)_\d+")
+_RANDOM_STATES = np.random.Generator, np.random.BitGenerator, np.random.SeedSequence, np.random.RandomState
+_OUR_LABEL = re.compile(r"(topic|type|community|structure|program)_\d+")
 
 
 @dataclass
@@ -33,7 +34,7 @@ def is_ours(entry: Any) -> bool:
     return isinstance(entry, Mapping) and "format_version" in entry and "tool" in entry
 
 
-def claim(adata: AnnData, key: str, tool: str, *columns: str) -> None:
+def claim(adata: AnnData, key: str, tool: str, *paths: str) -> None:
     """Check, before a fit, that its result can be saved and would overwrite nothing of the user's own."""
     if not isinstance(key, str) or not re.fullmatch(r"(?!__)[\w.-]*\w[\w.-]*", key):
         raise ValueError(f"`key_added` takes only letters, digits and '_-.', not {key!r}.")
@@ -42,12 +43,18 @@ def claim(adata: AnnData, key: str, tool: str, *columns: str) -> None:
     if key in adata.uns and not (is_ours(adata.uns[key]) and adata.uns[key]["tool"] == tool):
         raise ValueError(f"uns[{key!r}] was not written by `ecotope.{tool}`. Set `key_added`.")
     owned = _paths(adata.uns.get(key, {}))
-    for column in columns:
-        if column in adata.obs and f"obs/{column}" not in owned:
-            # Concatenation drops `uns`, and leaves our labels behind.
-            if all(_OUR_LABEL.fullmatch(str(label)) for label in adata.obs[column].dropna().unique()):
-                continue
-            raise ValueError(f"obs[{column!r}] would be overwritten. Rename it, or set `key_added`.")
+    for path in paths:
+        where, name = path.split("/")
+        if name in getattr(adata, where) and path not in owned and not _is_left_over(getattr(adata, where)[name]):
+            raise ValueError(f"{where}[{name!r}] would be overwritten. Rename it, or set `key_added`.")
+
+
+def _is_left_over(value: Any) -> bool:
+    """Concatenation drops `uns`, and leaves our labels behind."""
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return False
+    labels = value.columns if isinstance(value, pd.DataFrame) else value.dropna().unique()
+    return all(_OUR_LABEL.fullmatch(str(label)) for label in labels)
 
 
 def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
@@ -56,6 +63,10 @@ def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
         adata.obs = adata.obs.copy()  # anndata's way of turning a view into an object of its own.
     if stale := [name for name in derived(adata, key) if name != result.source]:
         logger.warning("Removed %s, derived from the previous %r.", listing(stale, 50), key)
+    if key in adata.uns and (was := _subject(adata.uns[key].get("source"), adata.uns[key]["params"])) != _subject(
+        result.source, result.params
+    ):
+        logger.warning("Replaced %r, which was the result for %s.", key, listing(was))
     for name in (*stale, key):
         for element in adata.uns.get(name, {}).get("shapes", ()):
             if element in getattr(data, "shapes", ()):
@@ -64,7 +75,7 @@ def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
     for path, value in result.slots.items():
         where, name = path.split("/")
         getattr(adata, where)[name] = value
-        if where == "obs" and result.colors is not None and isinstance(value, pd.Categorical):
+        if where == "obs" and result.colors is not None and is_labelled(value, result.uns["names"]):
             adata.uns[f"{name}_colors"] = np.array(result.colors, dtype=object)
     entry = {
         "format_version": FORMAT_VERSION,
@@ -77,9 +88,19 @@ def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
     adata.uns[key] = _saveable(entry) | result.uns
 
 
+def is_labelled(column: Any, labels: Iterable[str]) -> bool:
+    """Whether an obs column holds any of these labels."""
+    return isinstance(column.dtype, pd.CategoricalDtype) and not set(labels).isdisjoint(column.dtype.categories)
+
+
+def _subject(source: str | None, params: Mapping[str, Any]) -> list[str]:
+    """What a result is about. One about something else is not a rerun, and its loss is told."""
+    return [name for name in (source, params.get("cluster_key"), params.get("condition_key")) if name is not None]
+
+
 def _saveable(params: Mapping[str, Any]) -> dict[str, Any]:
     """Without the values that were not set, or that files cannot hold."""
-    kept = {k: v for k, v in params.items() if v is not None and not isinstance(v, np.random.Generator)}
+    kept = {k: v for k, v in params.items() if v is not None and not isinstance(v, _RANDOM_STATES)}
     return {k: str(v) if isinstance(v, int) and abs(v) >= 2**63 else v for k, v in kept.items()}
 
 
@@ -117,6 +138,12 @@ def entry(adata: AnnData, key: str, tool: str) -> dict[str, Any]:
     if not is_ours(found) or found["tool"] != tool:
         others = keys(adata, tool)
         hint = f", or pass one of the keys {listing(others)}" if others else ""
+        if key in adata.obs and found is None and _is_left_over(adata.obs[key]):
+            raise KeyError(
+                f"obs[{key!r}] is here but uns[{key!r}] is not, as after `anndata.concat`. Labels from separate fits "
+                f"do not mean the same, so run `ecotope.{tool}` on the whole. To rejoin parts of one fit, "
+                "concatenate with `uns_merge='first'`."
+            )
         raise KeyError(f"There is no result under {key!r}. Run `ecotope.{tool}` first{hint}.")
     if found["format_version"] > FORMAT_VERSION:
         raise ValueError(f"uns[{key!r}] was written by a newer ecotope. Upgrade ecotope to read it.")

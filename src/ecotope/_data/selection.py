@@ -64,7 +64,7 @@ def topic_selection(
         )
     candidates = _candidates(given, range(2, 13), MAX_TOPICS)
     settings = topic_settings(cells.cohort, candidates[-1], **model)
-    trials, baseline = topics.try_counts(cells.cohort, settings, candidates, np.random.default_rng(rng), workers)
+    trials, baseline = topics.try_counts(cells.cohort, settings, candidates, checks.generator(rng), workers)
     logs = np.array([trial.log_probability for trial in trials])
     perplexity = np.exp(-logs.mean(axis=1))
     scores = {
@@ -98,7 +98,7 @@ def type_selection(
     results.claim(adata, key, TYPE_TOOL)
     if np.count_nonzero(spots.reads.spot_totals) < _FEWEST_SPOTS:
         raise ValueError(f"Choosing the number of types takes at least {_FEWEST_SPOTS} spots. Set `n_types` yourself.")
-    candidates, generator = _candidates(given, range(2, min(16, spots.genes.sum())), 1000), np.random.default_rng(rng)
+    candidates, generator = _candidates(given, range(2, min(16, spots.genes.sum())), 1000), checks.generator(rng)
     check_n_types(spots, candidates[-1])
     (folds,) = workers.map(lambda rng: types.Folds.draw(spots.reads, spots.graph, rng), [generator])
     fits, held_out = zip(*types.try_counts(folds, candidates, generator, workers), strict=True)

@@ -32,7 +32,7 @@ class Files:
             try:
                 labels, layout = (
                     container.labels(whole, self.cluster_key, "cluster_key"),
-                    read_layout(whole, None, self.spatial_key),
+                    read_layout(whole, None, self.spatial_key, types_key=self.cluster_key),
                 )
                 layout.subset(labels.codes >= 0)
             except (KeyError, ValueError) as error:

@@ -8,11 +8,12 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ecotope._data import checks, container, genes, names
+from ecotope._data import bleed, checks, container, genes, names
 from ecotope._data.counts import in_tissue, read_counts, take
 from ecotope._data.guidance import Known
 from ecotope._data.layout import Layout
 from ecotope._data.messages import listing
+from ecotope._data.overlap import refuse_stacked_spots
 from ecotope.models.deconvolution.fit import Density
 from ecotope.models.deconvolution.guide import Guide
 from ecotope.models.deconvolution.reads import Reads
@@ -53,6 +54,9 @@ def read_spots(
 ) -> Spots:
     rows = in_tissue(adata)
     layout, counts = layout.subset(rows), take(read_counts(adata, layer), rows)
+    if layout.params["library_key"] is None:
+        refuse_stacked_spots(adata, rows, layout.positions, layout.images)
+    bleed.warn_if_bypassed(adata, layer)
     shared = np.ones(adata.n_vars, bool) if known is None or known.profiles is None else known.profiles.sum(axis=1) > 0
     selected = None
     if genes.SELECTED in adata.var:

@@ -9,7 +9,7 @@ import shapely
 from anndata import AnnData
 
 from ecotope._data import container, elements, names, results
-from ecotope._data.layout import Layout
+from ecotope._data.layout import Layout, recorded_images
 from ecotope._data.shares import as_shares, group_counts
 from ecotope.models.structures import Patches
 
@@ -26,15 +26,20 @@ def label_source(adata: AnnData, key: str) -> tuple[str, np.ndarray | None]:
         return key, None
     if "counts_key" in adata.uns[key]["params"]:
         return f"{key}_domain", None
-    return key, _columns(
-        container.slot(adata, "obsm", f"{key}_posterior", "key"), container.labels(adata, key, "key").categories
-    )
+    stored, labels = container.slot(adata, "obsm", f"{key}_posterior", "key"), container.labels(adata, key, "key")
+    wanted = [names.to_column(label) for label in labels.categories]
+    if not set(wanted) <= set(stored):  # Topics were merged or renamed by hand, so the labels alone must do.
+        return key, np.eye(len(wanted), dtype=np.float32)[labels.codes]
+    return key, (stored if wanted == list(stored) else stored[wanted]).to_numpy()  # Most often without a copy.
 
 
-def _columns(stored: pd.DataFrame, labels: pd.Index) -> np.ndarray:
-    """Without a copy where all are wanted: the table can be large."""
-    wanted = [names.to_column(label) for label in labels]
-    return (stored if wanted == list(stored) else stored[wanted]).to_numpy()
+def current(adata: AnnData, entry: dict[str, Any]) -> pd.DataFrame:
+    """The structures that still have rows in the table, under the names that their images now have."""
+    members, images = pd.Categorical(results.read(adata, entry["slots"][0])), recorded_images(adata, entry["params"])
+    codes = np.full(len(members.categories) + 1, -1)
+    codes[members.codes] = images.codes
+    found = pd.Series(codes[:-1], members.categories).reindex(entry["structures"].index, fill_value=-1).to_numpy()
+    return pd.DataFrame(entry["structures"]).assign(image=names.categorical(found, images.categories))[found >= 0]
 
 
 def member_column(adata: AnnData, added: str) -> str:

@@ -41,6 +41,10 @@ class LabelledCells:
         return replace(self, cohort=cohort, type_names=type_names)
 
 
+def claim(adata: AnnData, key: str) -> None:
+    results.claim(adata, key, TOOL, f"obs/{key}", f"obs/{key}_domain", f"obsm/{key}_posterior")
+
+
 def read_cells(
     adata: AnnData, layout: Layout, cluster_key: str | None, counts_key: str | None = None, fewest_types: int = 2
 ) -> LabelledCells:

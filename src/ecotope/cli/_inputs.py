@@ -47,7 +47,7 @@ def read_cells(paths: Sequence[Path], options: dict[str, Any]) -> tuple[Data, di
         if "cell_type" not in cells.obs:
             raise ValueError("The table has no column of cell types. Name it with `cell_type`, or pass `labels`.")
         if image is None and cells.obs["image"].nunique() == 1:
-            read_layout(cells, None)  # Refuses the table if another column reveals several images that overlap.
+            read_layout(cells, None, types_key="cell_type")  # Refuses a table in which another column names images.
         return cells, options | {"library_key": "image"}
     if len(paths) > 1:
         raise ValueError("Give one .h5ad or store, or several tables.")

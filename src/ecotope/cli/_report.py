@@ -17,7 +17,8 @@ from anndata import AnnData
 
 from ecotope._data import container
 from ecotope._data.container import Data
-from ecotope._data.layout import recorded_layout
+from ecotope._data.layout import keep_positions, recorded_layout
+from ecotope._data.messages import warn
 from ecotope.cli._output import Output, write_csv
 
 _MAX_ROWS = 60
@@ -47,6 +48,7 @@ class Report:
 
 def row_table(data: Data, table_key: str | None, params: Mapping[str, Any], columns: list[str]) -> pd.DataFrame:
     """Each row's position and image, and those of the obs `columns` that exist."""
+    keep_positions(data, table_key, params)  # The table is saved without its elements.
     adata, layout = container.table(data, table_key), recorded_layout(data, table_key, params)
     where = dict(zip("xyz", layout.positions.T, strict=False)) | {"image": layout.images}
     return pd.DataFrame(where | {name: adata.obs[name].array for name in columns if name in adata.obs}, adata.obs_names)
@@ -54,25 +56,34 @@ def row_table(data: Data, table_key: str | None, params: Mapping[str, Any], colu
 
 def save(report: Report, output: Output, parts: Sequence[str]) -> None:
     matplotlib.use("agg")
-    pictures = [[_png(plot) for plot in section.plots] for section in report.sections]
+    pictures = [[png for plot in section.plots for png in _png(plot, section.title)] for section in report.sections]
     with output.staged(parts) as stage:
         report.adata.write_h5ad(stage / f"{output.stem}.h5ad")
         for name, table in report.tables.items():
             write_csv(table, stage / f"{output.stem}_{name}.csv")
-        (stage / f"{output.stem}.png").write_bytes(pictures[0][0])
+        for png in pictures[0][:1]:
+            (stage / f"{output.stem}.png").write_bytes(png)
         (stage / f"{output.stem}.html").write_text(_page(report, pictures), encoding="utf-8")
 
 
-def _png(plot: Callable[[], Any]) -> bytes:
+def _png(plot: Callable[[], Any], title: str) -> list[bytes]:
+    """The picture, or none: a figure that fails must not cost the user the fit."""
     import matplotlib.pyplot as plt
 
-    figure, buffer = np.ravel(plot())[0].figure, io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-    plt.close(figure)
-    return buffer.getvalue()
+    buffer = io.BytesIO()
+    try:
+        np.ravel(plot())[0].figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+    except Exception as error:
+        warn(f"A figure under {title!r} could not be drawn: {error}")
+        return []
+    finally:
+        plt.close("all")
+    return [buffer.getvalue()]
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return ", ".join(map(str, value))
     if isinstance(value, float | np.floating):
         value = float(value)
         return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"

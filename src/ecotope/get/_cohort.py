@@ -12,12 +12,14 @@ def comparison(data: Data, key: str | None = None, *, table_key: str | None = No
 
     Returns
     -------
-    `group`, `level`, `reference`, the `effect` (log2) with the `lower` and `upper` ends of its 95% interval, `pvalue`,
-    `qvalue` (Benjamini-Hochberg over all rows), and the patients' mean `share` and `reference_share`.
+    `group`, the `condition` with its `level` and `reference`, the `effect` (log2) with the `lower` and `upper` ends of
+    its 95% interval, `pvalue`, `qvalue` (Benjamini-Hochberg over all rows), and the patients' mean `share` and
+    `reference_share`.
     """
     entry = results.entry_for(container.table(data, table_key), key, "tl.compare")
     table = pd.DataFrame(entry["effects"]).copy()
-    table.insert(2, "reference", entry["params"]["reference"])
+    table.insert(1, "condition", entry["params"]["condition_key"])
+    table.insert(3, "reference", entry["params"]["reference"])
     return table
 
 

@@ -19,7 +19,7 @@ def to_obs(data: Data, key: str, *, table_key: str | None = None) -> list[str]:
     if not isinstance(container.slot(adata, "obsm", key, "key"), pd.DataFrame):
         raise TypeError(f"obsm[{key!r}] is not a table with named columns.")
     values = results.read(adata, f"obsm/{key}")
-    columns = [f"{key}_{names.to_key(name)}" for name in values]
+    columns = [names.copy_column(key, name) for name in values]
     for column, name in zip(columns, values, strict=True):
         adata.obs[column] = values[name].to_numpy()
     results.adopt(adata, f"obsm/{key}", [f"obs/{column}" for column in columns])

@@ -2,7 +2,6 @@ from collections.abc import Mapping, Sequence
 
 from ecotope._data import container, results
 from ecotope._data.container import Data
-from ecotope._data.deconvolution import Deconvolution
 from ecotope._data.rename import rename
 from ecotope._data.topics import TOOL
 
@@ -17,13 +16,21 @@ def rename_topics(
     names
         Old names to new ones, for some or all topics, or a new name for each topic in order.
     """
-    adata = container.table(data, table_key)
-    results.entry(adata, key, TOOL)
-    rename(adata, key, names, "topic")
+    results.entry(container.table(data, table_key), key, TOOL)
+    rename(data, table_key, key, names, "topic")
 
 
 def rename_types(
     data: Data, names: Mapping[str, str] | Sequence[str], *, deconv_key: str = "deconv", table_key: str | None = None
 ) -> None:
     """Rename the types of a deconvolution in place, as :func:`rename_topics` does for topics."""
-    rename(Deconvolution(data, table_key, deconv_key).adata, deconv_key, names, "cell_type")
+    results.entry(container.table(data, table_key), deconv_key, "tl.deconvolve")
+    rename(data, table_key, deconv_key, names, "cell_type")
+
+
+def rename_communities(
+    data: Data, names: Mapping[str, str] | Sequence[str], *, key: str = "community", table_key: str | None = None
+) -> None:
+    """Rename communities in place, as :func:`rename_topics` does for topics."""
+    results.entry(container.table(data, table_key), key, "tl.communities")
+    rename(data, table_key, key, names, "community")

@@ -2,17 +2,18 @@ import pandas as pd
 
 from ecotope._data import container, names, results
 from ecotope._data.container import Data
-from ecotope._data.structures import TOOL, outlines
+from ecotope._data.structures import TOOL, current, outlines
 
 
 def structures(data: Data, key: str | None = None, *, table_key: str | None = None) -> pd.DataFrame:
-    """A row for each structure that :func:`ecotope.tl.structures` found.
+    """A row for each structure that :func:`ecotope.tl.structures` found, and that a subset still has rows of.
 
     Returns
     -------
     `image`, `group` (its topic), `n_cells` (its rows, so spots for spot data), `area`, the centre `x` and `y`, the
     `outline` as a Shapely polygon, and a column `share_<type>` for each cell type.
     """
-    entry = results.entry_for(container.table(data, table_key), key, TOOL)
-    table = pd.DataFrame(entry["structures"]).assign(outline=outlines(entry["structures"]))
+    adata = container.table(data, table_key)
+    entry = results.entry_for(adata, key, TOOL)
+    table = current(adata, entry).assign(outline=outlines)
     return table.join(names.decoded(entry["composition"]).add_prefix("share_")) if "composition" in entry else table

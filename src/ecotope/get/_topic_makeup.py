@@ -3,7 +3,7 @@ import pandas as pd
 
 from ecotope._data import container, results
 from ecotope._data.container import Data
-from ecotope._data.layout import recorded_layout
+from ecotope._data.layout import recorded_images
 from ecotope._data.shares import as_shares, group_counts
 from ecotope._data.topics import TOOL
 
@@ -26,7 +26,7 @@ def topic_makeup(
     """
     adata = container.table(data, table_key)
     params = results.entry(adata, key, TOOL)["params"]
-    groups = recorded_layout(data, table_key, params).images if by is None else container.labels(adata, by, "by")
+    groups = recorded_images(adata, params) if by is None else container.labels(adata, by, "by")
     topics = container.labels(adata, f"{key}_domain", "key")
     index = pd.MultiIndex.from_product([topics.categories, groups.categories], names=["topic", "group"])
     codes = topics.codes.astype(np.int64) * len(groups.categories) + groups.codes

@@ -2,7 +2,7 @@ import pandas as pd
 
 from ecotope._data import container, results
 from ecotope._data.container import Data
-from ecotope._data.layout import recorded_layout
+from ecotope._data.layout import recorded_images
 from ecotope._data.shares import as_shares, group_counts
 from ecotope._data.topics import TOOL
 
@@ -25,6 +25,6 @@ def topic_shares(
         Count `topic_domain` in place of `topic`.
     """
     adata = container.table(data, table_key)
-    images = recorded_layout(data, table_key, results.entry(adata, key, TOOL)["params"], library_key).images
+    images = recorded_images(adata, results.entry(adata, key, TOOL)["params"], library_key)
     counts = group_counts(adata, f"{key}_domain" if domains else key, images)
     return as_shares(counts).rename_axis(index=library_key or "image")

@@ -66,6 +66,13 @@ def numbers_or_labels(column: pd.Series, decimal: str) -> pd.Series:
     return values
 
 
+def as_ids(column: pd.Series) -> pd.Series:
+    """Integers if that is just how they are spelled, and otherwise categories."""
+    labels = as_labels(column)
+    plain = labels.notna().all() and labels.cat.categories.str.fullmatch(r"0|[1-9]\d{0,17}").all()
+    return labels.astype(np.int64) if plain else labels
+
+
 def as_labels(column: pd.Series) -> pd.Series:
     """Text categories without surrounding spaces. Only empty text is missing."""
     codes, values = pd.factorize(column)

@@ -120,7 +120,10 @@ class _Request:
             raise ValueError(f"Line {obs['image'].isna().idxmax()} has no value in the column {chosen['image']!r}.")
         for column in table.columns.drop(list(chosen.values())):
             name = f"{column}_in_file" if column.casefold() in self.roles else names.to_column(column)
-            obs[name] = _numbers.numbers_or_labels(table[column], decimal)
+            values = table[column]
+            obs[name] = (
+                _numbers.as_ids(values) if _columns.is_id(column) else _numbers.numbers_or_labels(values, decimal)
+            )
         return pd.DataFrame(obs, index=table.index)
 
     def _names_positions(self, row: Sequence[str]) -> bool:
@@ -134,7 +137,7 @@ class _Request:
     def _is_text(self, column: str) -> bool:
         given = [name.casefold() for name in (*self.roles.values(), *self.axes.values()) if name]
         is_role = any(any(_columns.candidates([column], role)) for role in self.roles)
-        return is_role or column.casefold() in given or _columns.is_position(column)
+        return is_role or column.casefold() in given or _columns.is_position(column) or _columns.is_id(column)
 
 
 def _join_labels(obs: pd.DataFrame, labels: pd.DataFrame) -> pd.Categorical:

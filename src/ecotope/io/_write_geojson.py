@@ -30,11 +30,11 @@ def write_geojson(
     import shapely
     from matplotlib.colors import to_rgb
 
-    from ecotope._data.structures import TOOL, outlines
+    from ecotope._data.structures import TOOL, current, outlines
 
     adata, pixel_size = container.table(data, table_key), checks.positive("pixel_size", pixel_size)
     entry = results.entry_for(adata, key, TOOL)
-    table, colors = entry["structures"], results.colors(adata, entry["source"])
+    table, colors = current(adata, entry), results.colors(adata, entry["source"])
     images = table["image"].cat.categories
     if (image is not None or len(images) > 1) and str(image) not in images:
         raise KeyError(f"A file holds one image's outlines. Choose an `image` among {listing(images)}.")

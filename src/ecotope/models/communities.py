@@ -11,6 +11,8 @@ MAX_COMMUNITIES = 50
 _BORDER_COST = 1.5
 # A real tissue's gradients are significant at any size. Past this many spots, more of them do not buy more communities.
 _EVIDENCE_SPOTS = 2000
+# Real spots have outliers, which the criterion would give communities of their own. Half must be at least this large.
+_TYPICAL_SPOTS = 12
 
 
 class Clusters:
@@ -67,14 +69,15 @@ def find_communities(
     most = min(max(MAX_COMMUNITIES, 2 * (n_communities or 0)), len(points))
     labels = ward_patches(guide, ones, graph | bridges, max(most, min(len(points) // 15, 400)))
     partition = _Partition(points, graph, _merge_alike(Clusters(guide, ones, labels), most))
-    best, scores = labels, {}
+    best, lowest, scores = labels, np.inf, {}
     while True:
         checkpoint()
         partition.refine(n_communities or 0)
         n = len(partition.clusters)
         scores[n] = partition.criterion()
-        if n == n_communities or (n_communities is None and scores[n] == min(scores.values())):
-            best = partition.clusters.labels
+        sizeable = n == 1 or np.median(partition.clusters.sizes) >= _TYPICAL_SPOTS
+        if n == n_communities or (n_communities is None and sizeable and scores[n] <= lowest):
+            best, lowest = partition.clusters.labels, scores[n]
         if n <= (n_communities or 1):
             return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best], scores
         partition.merge()

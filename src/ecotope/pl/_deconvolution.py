@@ -102,15 +102,19 @@ def marker_genes(
         get.marker_genes(data, n_genes=n_genes, key=key, table_key=table_key),
     )
     fitted = Deconvolution(data, table_key, adata.uns[key]["source"])
-    ax = single(ax, (1.5 + 0.24 * max(len(markers), 8), 1.5 + 0.3 * len(fitted.types)))
+    ax = single(
+        ax, (0.8 + 0.08 * max(map(len, fitted.types)) + 0.24 * max(len(markers), 8), 1.5 + 0.3 * len(fitted.types))
+    )
     if markers.empty:
         return note(ax, "No marker genes were found.")
     rows = np.flatnonzero(results.read(adata, f"varm/{key}_score").notna().any(axis=1))
     reads = fitted.slot("varm", "expression").iloc[rows].groupby(level=0).first().loc[markers["gene"]].to_numpy()
     profiles = reads / fitted.entry["types"]["reads_per_cell"].to_numpy()
-    x, y = np.indices(reads.shape)
+    x, y = np.indices(reads.shape).reshape(2, -1)
     sizes = 130 * profiles / profiles.max(axis=1, keepdims=True)
-    dots = ax.scatter(x, y, sizes, np.maximum(reads, 1e-3), cmap="Reds", norm="log", edgecolors="0.3", linewidths=0.4)
+    dots = ax.scatter(
+        x, y, sizes.ravel(), reads.ravel().clip(1e-3), cmap="Reds", norm="log", edgecolors="0.3", linewidths=0.4
+    )
     ax.set_xticks(range(len(markers)), texts(markers["gene"]), rotation=90, fontsize=9)
     ax.set_yticks(range(len(fitted.types)), texts(fitted.types))
     ax.set(xlim=(-0.7, len(markers) - 0.3), ylim=(len(fitted.types) - 0.4, -0.6))

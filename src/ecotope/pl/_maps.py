@@ -1,5 +1,6 @@
 """Maps of cells or spots, a panel for each image."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -49,7 +50,7 @@ class Scene:
             ax.imshow(self.backdrop.pixels, extent=self.backdrop.extent, zorder=0)
         low, high = self.xy.min(axis=0) - self.diameter, self.xy.max(axis=0) + self.diameter
         ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
-        ax.set_title(text(title), fontsize=10)
+        ax.set_title(text(textwrap.fill(title, max(int(11 * ax.bbox.width / ax.figure.dpi), 12))), fontsize=10)
         ax.set_axis_off()
 
 

@@ -6,7 +6,7 @@ import shapely
 from ecotope._data import container, results
 from ecotope._data.container import Data
 from ecotope._data.messages import listing
-from ecotope._data.structures import TOOL, outlines
+from ecotope._data.structures import TOOL, current, outlines
 from ecotope.pl._axes import Panels
 from ecotope.pl._maps import Images, label_maps, scenes
 
@@ -23,8 +23,9 @@ def structures(
     """The map of labels with each structure outlined, or only those of some `groups`."""
     from matplotlib.collections import LineCollection
 
-    entry = results.entry_for(container.table(data, table_key), key, TOOL)
-    table, shown = entry["structures"], scenes(data, table_key, entry["params"], images)
+    adata = container.table(data, table_key)
+    entry = results.entry_for(adata, key, TOOL)
+    table, shown = current(adata, entry), scenes(data, table_key, entry["params"], images)
     if groups is not None:
         if unknown := set(np.atleast_1d(groups)) - set(table["group"].cat.categories):
             raise KeyError(

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ecotope._data import bleed, container, results
+from ecotope._data import bleed, checks, container, results
 from ecotope._data.checks import Seed
 from ecotope._data.container import Data
 from ecotope._data.counts import in_tissue
@@ -27,7 +27,8 @@ def correct_bleed(
 ) -> None:
     """Return reads that bled across the slide to the spots they came from, with BayesTME (Zhang et al. 2023).
 
-    How far and which way reads bleed is learnt from the spots off the tissue, so those must be present.
+    How far and which way reads bleed is learnt from the spots off the tissue, so those must all be present:
+    correct before filtering spots.
 
     Parameters
     ----------
@@ -74,12 +75,13 @@ def correct_bleed(
     if skipped := [name for name in slides if name not in lattices]:
         warn(f"{listing(skipped)} is left uncorrected: it needs spots both on and off the tissue.")
     for name, lattice in lattices.items():
+        bleed.refuse_filtered(lattice, counts, slides[name])
         if sides := " and ".join(lattice.touched_sides()):
             slide = f" of {name!r}" if len(slides) > 1 else ""
             warn(
                 f"The tissue{slide} touches the array's edge at the {sides}, so bleed that way cannot be learnt there."
             )
-    workers, streams = Workers(n_jobs, client), np.random.default_rng(rng).spawn(len(lattices))
+    workers, streams = Workers(n_jobs, client), checks.generator(rng).spawn(len(lattices))
     tasks = (
         (counts[slides[name]], lattice, stream)
         for (name, lattice), stream in zip(lattices.items(), streams, strict=True)

@@ -5,8 +5,10 @@ from ecotope._data import checks, container, names, results
 from ecotope._data.container import Data
 from ecotope._data.deconvolution import Deconvolution
 from ecotope._data.messages import warn
-from ecotope.models.communities import MAX_COMMUNITIES, find_communities
+from ecotope.models.communities import find_communities
 from ecotope.models.graph import nearest_graph
+
+_MANY = 30
 
 
 def communities(
@@ -24,7 +26,8 @@ def communities(
     Parameters
     ----------
     n_communities
-        By default, the number from 1 to 50 with the lowest AIC + BIC.
+        By default, the number from 1 to 50 with the lowest AIC + BIC, among those at which half of the communities
+        have 12 spots or more.
 
     Notes
     -----
@@ -32,7 +35,7 @@ def communities(
     """
     fitted = Deconvolution(data, table_key, deconv_key)
     adata, graph = fitted.adata, fitted.graph
-    results.claim(adata, key_added, "tl.communities", key_added)
+    results.claim(adata, key_added, "tl.communities", f"obs/{key_added}")
     if n_communities is not None:
         checks.whole("n_communities", n_communities, 1, min(graph.n_nodes, 200))
     own, counts = fitted.by_spot("reads") / fitted.reads_per_cell, fitted.by_spot("counts").astype(float)
@@ -41,9 +44,10 @@ def communities(
     bridges = nearest_graph(fitted.layout.positions, fitted.layout.images.codes, 10)
     labels, scores = find_communities(smooth, own, graph, bridges, n_communities)
     found = names.numbered("community", labels.max() + 1)
-    if n_communities is None and len(found) >= MAX_COMMUNITIES:
+    if n_communities is None and len(found) > _MANY:
         warn(
-            f"The best number of communities is the largest tried, {MAX_COMMUNITIES}. Consider setting `n_communities`."
+            f"The tissue supports {len(found)} communities, some of which may be steps of one gradient. "
+            "For a coarser map, set `n_communities`."
         )
     cells = np.array([np.bincount(labels, column) for column in counts.T]) + 1e-12
     uns = {

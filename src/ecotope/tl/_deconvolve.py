@@ -6,7 +6,7 @@ import numpy as np
 from ecotope._data import checks, container, results
 from ecotope._data.checks import Seed
 from ecotope._data.container import Data
-from ecotope._data.deconvolution import deconvolution_result, store_selection
+from ecotope._data.deconvolution import claim, deconvolution_result, store_selection
 from ecotope._data.deconvolution_settings import schedule
 from ecotope._data.guidance import Reference, read_known
 from ecotope._data.layout import read_layout
@@ -114,12 +114,12 @@ def deconvolve(
     if n_types == "auto" and reference is not None:
         raise ValueError("`n_types='auto'` is for fits without a reference. Give a number: spare types are left empty.")
     smoothing = None if smoothing is None else checks.positive("smoothing", smoothing)
-    results.claim(adata, key_added, "tl.deconvolve", key_added)
+    claim(adata, key_added)
     known = None if reference is None else read_known(adata, reference, reference_key, reference_layer)
     layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system)
     spots = read_spots(adata, layout, layer, connectivity_key, known)
     density = read_density(adata, spots, cells_per_spot, max_cells, nuclei_key)
-    generator, workers = np.random.default_rng(rng), Workers(n_jobs, client)
+    generator, workers = checks.generator(rng), Workers(n_jobs, client)
     selection = None
     if n_types == "auto":
         selection = type_selection(adata, f"{key_added}_selection", spots, None, density, rng, workers)

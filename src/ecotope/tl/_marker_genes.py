@@ -36,7 +36,8 @@ def marker_genes(
     adata = fitted.adata
     results.claim(adata, key_added, "tl.marker_genes")
     probability = fitted.slot("varm", "marker_probability").to_numpy()
-    profiles = fitted.slot("varm", "expression").to_numpy() / fitted.entry["types"]["reads_per_cell"].to_numpy()
+    types = fitted.entry["types"]
+    profiles = fitted.slot("varm", "expression").to_numpy() * (types["learnt"] / types["reads_per_cell"]).to_numpy()
     scores = markers.select(probability, profiles, fdr, per_gene=rule == "per_gene")
     slots = {f"varm/{key_added}_score": names.frame(scores.astype(np.float32), adata.var_names, fitted.types)}
     result = results.Result("tl.marker_genes", {"fdr": fdr, "rule": rule}, slots=slots, source=deconv_key)

@@ -50,7 +50,8 @@ def name_types(
     scores = likeness[np.arange(len(nearest)), nearest]
     named, found = (matches >= 0) & (scores >= min_score), [known.names[match] for match in nearest]
     rename(
-        fitted.adata,
+        data,
+        table_key,
         deconv_key,
         {old: new for old, new, ok in zip(fitted.types, found, named, strict=True) if ok},
         "cell_type",

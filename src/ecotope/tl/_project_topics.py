@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ecotope._data import container, results
+from ecotope._data import checks, container, results
 from ecotope._data.checks import Seed
 from ecotope._data.container import Data
 from ecotope._data.layout import read_layout
 from ecotope._data.messages import listing, warn
 from ecotope._data.topic_settings import projection_settings
-from ecotope._data.topics import TOOL, read_cells, saved_topics, topic_result
+from ecotope._data.topics import claim, read_cells, saved_topics, topic_result
 from ecotope.models.tasks import Workers
 from ecotope.models.topics import fit
 
@@ -55,10 +55,10 @@ def project_topics(
     Writes the slots of :func:`topics`, and `uns["topic"]["unseen_types"]`.
     """
     adata, (entry, colors) = container.table(query, table_key), saved_topics(reference, reference_table_key, key)
-    results.claim(adata, key_added, TOOL, key_added, f"{key_added}_domain")
+    claim(adata, key_added)
     if cluster_key is None and counts_key is None:
         cluster_key, counts_key = entry["params"].get("cluster_key"), entry["params"].get("counts_key")
-    layout = read_layout(query, table_key, spatial_key, library_key, coordinate_system)
+    layout = read_layout(query, table_key, spatial_key, library_key, coordinate_system, cluster_key or "cell_type")
     own, types = read_cells(adata, layout, cluster_key, counts_key, fewest_types=1), list(entry["content"].index)
     cells = own.in_vocabulary(types)
     unseen = pd.Series(np.bincount(own.cohort.types, minlength=len(own.type_names)), own.type_names).drop(
@@ -71,7 +71,7 @@ def project_topics(
     settings = projection_settings(cells.cohort, entry["params"], region_radius)
     # Unseen types are equally likely in every topic.
     content = np.vstack([entry["content"].to_numpy(), np.ones(settings.n_topics)])
-    found = fit.project_topics(cells.cohort, content, settings, np.random.default_rng(rng), Workers(n_jobs, client))
+    found = fit.project_topics(cells.cohort, content, settings, checks.generator(rng), Workers(n_jobs, client))
     if len(unseen):
         warn(f"The fit never saw {listing(unseen.index)}. Those {unseen.sum():,} cells take the topics around them.")
     result = topic_result(

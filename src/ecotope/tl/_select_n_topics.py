@@ -44,7 +44,7 @@ def select_n_topics(
     uniform tissue) and `scores`: held-out perplexity with its standard error, DIC, and the chains' lowest agreement.
     """
     adata = container.table(data, table_key)
-    layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system)
+    layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system, cluster_key or "cell_type")
     cells, model = (
         read_cells(adata, layout, cluster_key, counts_key),
         {"region_radius": region_radius, "length_scale": length_scale},

@@ -70,7 +70,7 @@ def spatial_programs(
     - `uns["programs"]["programs"]`: each program's type, size and Moran's I.
     """
     adata = container.table(data, table_key)
-    results.claim(adata, key_added, TOOL)
+    results.claim(adata, key_added, TOOL, f"obsm/{key_added}", f"obsm/{key_added}_sd")
     fdr, min_genes = checks.positive("fdr", fdr, below=1), checks.whole("min_genes", min_genes, 1)
     settings = Settings(
         checks.whole("max_programs", max_programs, 1, 100),
@@ -78,7 +78,7 @@ def spatial_programs(
         checks.whole("burn_in", burn_in, 10),
         checks.whole("n_sweeps", n_sweeps, 10),
     )
-    generator, workers = np.random.default_rng(rng), Workers(n_jobs)
+    generator, workers = checks.generator(rng), Workers(n_jobs)
     if cluster_key is None:
         if (layer, library_key, coordinate_system, spatial_key) != (None, None, None, "spatial"):
             logger.warning("Counts, slides and positions are those of the deconvolution %r.", deconv_key)
@@ -88,7 +88,7 @@ def spatial_programs(
     else:
         labels = container.labels(adata, cluster_key, "cluster_key")
         rows, types = labels.codes >= 0, list(labels.categories)
-        layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system).subset(rows)
+        layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system, cluster_key).subset(rows)
         counts = take(read_counts(adata, layer), rows)
         masks = rows, genes.select(counts, 2000, genes.ribosomal(adata))
         programs = _in_cells(counts[:, masks[1]], labels[rows], layout, settings, generator, workers)

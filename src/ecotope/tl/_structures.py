@@ -3,7 +3,7 @@ import numpy as np
 from ecotope._data import checks, container, results
 from ecotope._data import structures as slots
 from ecotope._data.container import Data
-from ecotope._data.layout import read_layout
+from ecotope._data.layout import read_layout, recorded_layout
 from ecotope._data.messages import listing
 from ecotope.models.structures import Patches, find_patches, neighbourhood_labels
 from ecotope.models.tasks import Workers
@@ -47,7 +47,7 @@ def structures(
     """
     adata, added = container.table(data, table_key), results.key_for(key, slots.SUFFIX)
     (source, posterior), column = slots.label_source(adata, key), slots.member_column(adata, added)
-    results.claim(adata, added, slots.TOOL, column, *[f"{column}_distance"] * (distance_to is not None))
+    results.claim(adata, added, slots.TOOL, f"obs/{column}", *[f"obs/{column}_distance"] * (distance_to is not None))
     labels, fit = container.labels(adata, source, "key"), adata.uns.get(results.owner(adata, source) or "", {})
     if not 1 <= len(labels.categories) <= _MOST_GROUPS:
         raise ValueError(
@@ -56,9 +56,11 @@ def structures(
     if distance_to is not None and str(distance_to) not in labels.categories:
         raise KeyError(f"`distance_to`: there is no label {distance_to!r}. They are: {listing(labels.categories, 30)}.")
     used, rows = fit.get("params", {}), labels.codes >= 0
-    system = coordinate_system or (used.get("coordinate_system") if adata is not data else None)
-    keys = spatial_key or used.get("spatial_key", "spatial"), library_key or used.get("library_key")
-    layout = read_layout(data, table_key, *keys, system).subset(rows)
+    if "spatial_key" in used and spatial_key is None and coordinate_system is None:
+        layout = recorded_layout(data, table_key, used, library_key).subset(rows)
+    else:
+        keys = spatial_key or used.get("spatial_key", "spatial"), library_key or used.get("library_key")
+        layout = read_layout(data, table_key, *keys, coordinate_system, source).subset(rows)
     images = list(layout.by_image().values())
     if any(np.ptp(layout.positions[own, 2:], axis=0).any() for own in images):
         raise ValueError(

@@ -1,16 +1,14 @@
 from dataclasses import asdict
 from typing import Any, Literal
 
-import numpy as np
-
-from ecotope._data import container, names, results
+from ecotope._data import checks, container, names, results
 from ecotope._data.checks import Seed
 from ecotope._data.container import Data
 from ecotope._data.layout import read_layout
 from ecotope._data.selection import topic_selection
 from ecotope._data.shares import label_counts, warn_of_private
 from ecotope._data.topic_settings import topic_settings
-from ecotope._data.topics import TOOL, read_cells, topic_result, warn_of_doubts
+from ecotope._data.topics import claim, read_cells, topic_result, warn_of_doubts
 from ecotope.models.tasks import Workers
 from ecotope.models.topics.fit import fit_topics
 from ecotope.models.topics.settings import Settings
@@ -102,8 +100,8 @@ def topics(
       chains), `regions`, `region_mixtures`, `trace`, `perplexity`, `dic`, `converged` and `params`.
     """
     adata = container.table(data, table_key)
-    results.claim(adata, key_added, TOOL, key_added, f"{key_added}_domain")
-    layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system)
+    claim(adata, key_added)
+    layout = read_layout(data, table_key, spatial_key, library_key, coordinate_system, cluster_key or "cell_type")
     cells, workers = read_cells(adata, layout, cluster_key, counts_key), Workers(n_jobs, client)
     model = {
         "region_radius": region_radius,
@@ -121,7 +119,7 @@ def topics(
     if n_topics == "auto":
         selection = topic_selection(adata, f"{key_added}_selection", cells, None, model, rng, workers)
         settings = topic_settings(cells.cohort, selection.uns["best"], **model, **starts, **schedule)
-    fit = fit_topics(cells.cohort, settings, np.random.default_rng(rng), workers)
+    fit = fit_topics(cells.cohort, settings, checks.generator(rng), workers)
     labels = names.numbered("topic", settings.n_topics)
     warn_of_doubts(fit, labels)
     result = topic_result(adata, key_added, cells, fit, asdict(settings) | {"rng": rng}, labels)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ecotope._data import names
+from ecotope._data import checks, names
 from ecotope._data.checks import Seed
 from ecotope._data.messages import listing
 from ecotope._data.shards import Files, write_shard
@@ -74,7 +74,7 @@ def topics_from_files(
     tissues = [home.submit(cut, shard) for shard in shards]
     # On a cluster these threads only wait, so every chain can have one.
     threads = Workers(None if client is None else plan.n_chains)
-    chains = fit.run_chains(tissues, len(types), plan, np.random.default_rng(rng), threads, home)
+    chains = fit.run_chains(tissues, len(types), plan, checks.generator(rng), threads, home)
     warn_of_drift(chains)
     light, topics = [replace(chain, regions=[]) for chain in chains], names.numbered("topic", plan.n_topics)
     folder.parent.mkdir(parents=True, exist_ok=True)

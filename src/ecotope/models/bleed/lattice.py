@@ -49,6 +49,10 @@ class Lattice:
         return bool(np.ptp((self.rows + self.columns) % 2) == 0)
 
     @property
+    def n_places(self) -> int:
+        return self.shape[0] * self.shape[1] // (1 + self.hexagonal)
+
+    @property
     def step_lengths(self) -> tuple[float, float]:
         """Along a row and along a column, in distances between neighbouring spots."""
         return (0.5, 0.75**0.5) if self.hexagonal else (1.0, 1.0)

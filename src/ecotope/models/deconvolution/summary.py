@@ -50,6 +50,7 @@ def summarise_posterior(point: Estimate, posterior: Posterior, stored: np.ndarra
     beta_draws = np.concatenate(betas[:, stored])
     expression = profiles * beta_draws[:, None].astype(np.float32)
     lower, upper = np.quantile(expression, [0.05, 0.95], axis=0)
+    profiles[..., list(point.guide.parked)] = 0  # Theirs were not learnt, so they neither have markers nor rival any.
     by_gene = {
         "expression": expression.mean(axis=0, dtype=float),
         "expression_lower": lower,
@@ -58,6 +59,7 @@ def summarise_posterior(point: Estimate, posterior: Posterior, stored: np.ndarra
     }
     rhat, ess = rhat_and_ess(betas)
     by_type = _by_type(by_spot["counts"], by_spot["reads"], beta_draws.mean(axis=0)) | {"rhat": rhat, "ess": ess}
+    by_type["learnt"] = ~np.isin(np.arange(len(rhat)), point.guide.parked)
     n_chains, n_sweeps = posterior.log_likelihood.shape
     trace = {
         "chain": np.repeat(np.arange(n_chains), n_sweeps),
@@ -67,7 +69,7 @@ def summarise_posterior(point: Estimate, posterior: Posterior, stored: np.ndarra
     }
     watched = {
         "proportions": np.array([chain.watched for chain in chains]),
-        "reads_per_cell": betas,
+        "reads_per_cell": betas[..., by_type["learnt"]],
         "profiles": np.array([chain.profiles[:, :: profiles.shape[1] // 200 + 1] for chain in chains]),
         "log_likelihood": posterior.log_likelihood[:, -betas.shape[1] :],
     }
