@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -99,3 +101,16 @@ def test_gene_names_that_went_through_r_still_match(spots, profiles):
     spots.var_names = [f"HLA.{number}" for number in range(spots.n_vars)]
     et.tl.deconvolve(spots, reference=profiles.set_axis(spots.var_names.str.replace(".", "-")), method="point")
     assert spots.uns["deconv"]["params"]["n_shared_genes"] == spots.n_vars
+
+
+def test_on_the_real_pdac_each_name_goes_to_the_type_that_bears_it(cases):
+    slide, markers = (
+        cases.load("st_pdac_a"),
+        et.io.read_markers(Path(cases.__file__).parent / "data/st_pdac_a_markers.csv"),
+    )
+    with pytest.warns(UserWarning, match="Added 'type_1'"):
+        et.tl.deconvolve(slide, reference=markers, method="point")
+    shares = et.get.expression(slide).pipe(lambda table: table / table.sum())
+    expected = {"COL6A3": "Fibroblasts", "PRSS1": "Acinar_cells", "LAMC2": "Cancer_clone_A", "RNA5.8S5": "type_1"}
+    used = et.get.deconvolution(slide).mean() > 0.05
+    assert shares.loc[list(expected), used].idxmax(axis=1).to_dict() == expected

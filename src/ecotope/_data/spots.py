@@ -93,21 +93,24 @@ def check_n_types(spots: Spots, n_types: int) -> int:
     return n_types
 
 
-def read_guide(spots: Spots, n_types: int | None, known: Known | None) -> tuple[Guide, list[str]]:
-    """The guide, and every type's name."""
+def read_guide(spots: Spots, n_types: int | None, known: Known | None) -> Guide:
     given = [] if known is None else known.names
     n_types = check_n_types(spots, len(given) if n_types is None else n_types)
     if n_types < len(given):
         raise ValueError(f"`n_types`={n_types} counts the reference's {len(given)} types too, so it cannot be lower.")
-    free = [name for name in names.numbered("type", 2 * n_types) if name not in given][: n_types - len(given)]
     if known is None:
-        return Guide(n_types), free
+        return Guide(n_types)
     profiles, markers = (None if table is None else table[spots.genes] for table in (known.profiles, known.markers))
     if profiles is not None and (
         silent := [name for name, s in zip(given, profiles.sum(axis=0), strict=True) if not s]
     ):
         raise ValueError(f"The reference's {listing(silent)} expresses none of the selected genes. Select more genes.")
-    return Guide(n_types, profiles, known.sizes_known, markers), given + free
+    return Guide(n_types, profiles, known.sizes_known, markers)
+
+
+def type_names(known: Known | None, n_types: int) -> list[str]:
+    given = [] if known is None else known.names
+    return given + [name for name in names.numbered("type", 2 * n_types) if name not in given][: n_types - len(given)]
 
 
 def read_density(

@@ -50,7 +50,7 @@ class Scene:
             ax.imshow(self.backdrop.pixels, extent=self.backdrop.extent, zorder=0)
         low, high = self.xy.min(axis=0) - self.diameter, self.xy.max(axis=0) + self.diameter
         ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
-        ax.set_title(text(textwrap.fill(title, max(int(11 * ax.bbox.width / ax.figure.dpi), 12))), fontsize=10)
+        ax.set_title(text(_wrapped(title, ax.bbox.width / ax.figure.dpi)), fontsize=10)
         ax.set_axis_off()
 
 
@@ -83,6 +83,12 @@ def scenes(
         diameter = backdrop.spot_diameter if histology and backdrop and backdrop.spot_diameter else spacing(xy)
         out.append(Scene(name, name if len(layout.images.categories) > 1 else "", groups[name], xy, diameter, backdrop))
     return out
+
+
+def _wrapped(title: str, inches: float) -> str:
+    """A long title on several lines, broken after spaces, hyphens and underscores."""
+    lines = textwrap.wrap(title.replace("_", "_ "), max(int(12 * inches), 14), break_long_words=False)
+    return "\n".join(lines).replace("_ ", "_")
 
 
 def _rasterise(xy: np.ndarray, rgba: np.ndarray, diameter: float, size: float) -> tuple[np.ndarray, Any]:

@@ -13,10 +13,11 @@ from ecotope._data.layout import read_layout
 from ecotope._data.messages import listing, warn
 from ecotope._data.selection import type_selection
 from ecotope._data.shares import summed_counts, warn_of_private
-from ecotope._data.spots import read_density, read_guide, read_spots
+from ecotope._data.spots import read_density, read_guide, read_spots, type_names
 from ecotope.models.deconvolution import fit
 from ecotope.models.deconvolution.cells import DEFAULT_SMOOTHING
 from ecotope.models.deconvolution.chain import Schedule
+from ecotope.models.deconvolution.guide import Guide
 from ecotope.models.deconvolution.summary import Summary, summarise_estimate, summarise_posterior
 from ecotope.models.tasks import Workers
 
@@ -124,12 +125,13 @@ def deconvolve(
     if n_types == "auto":
         selection = type_selection(adata, f"{key_added}_selection", spots, None, density, rng, workers)
         n_types, smoothing = int(selection.uns["best"]), smoothing or selection.uns["best_smoothing"]
-    guide, types = read_guide(spots, n_types, known)
+    guide = read_guide(spots, n_types, known)
     smoothing = smoothing or DEFAULT_SMOOTHING
     plan = schedule(spots, guide.n_types, n_chains, burn_in, n_sweeps, n_draws) if method == "mcmc" else None
 
     point = fit.estimate(spots.reads, spots.graph, guide, density, generator, workers)
-    params: dict[str, Any] = {"n_types": guide.n_types, "method": method, "nuclei_key": nuclei_key, "rng": rng}
+    types = type_names(known, point.guide.n_types)
+    params: dict[str, Any] = {"n_types": len(types), "method": method, "nuclei_key": nuclei_key, "rng": rng}
     params |= {"n_genes": int(spots.genes.sum()), "cells_per_spot": float(point.cells.sum(axis=1).mean())}
     if known is not None and known.profiles is not None:
         params["n_shared_genes"] = int(np.isfinite(known.profiles[:, 0]).sum())
@@ -144,11 +146,7 @@ def deconvolve(
             "tempering": posterior.tempering,
         }
         _warn_of_doubts(posterior, summary)
-    if parked := listing([types[k] for k in point.guide.parked], 30) * bool(point.guide.parked):
-        if guide.markers is None:
-            warn(f"The reference explains the tissue without {parked}, which is left nearly empty.")
-        else:
-            warn(f"No profile could be learnt for {parked}. Their amounts rest on their markers alone, and are rough.")
+    _warn_of_guidance(point.guide, guide.n_types, types)
     warn_of_private(summed_counts(summary.by_spot["counts"], types, spots.layout.images))
     results.store(adata, key_added, deconvolution_result(adata, key_added, spots, summary, types, params), data)
     if selection is not None:
@@ -165,3 +163,13 @@ def _warn_of_doubts(posterior: fit.Posterior, summary: Summary) -> None:
             f"The chains disagree: a tenth of the proportions have an R-hat above {rhat:.2f}. "
             "Raise `burn_in` and `n_sweeps`, or lower `n_types`."
         )
+
+
+def _warn_of_guidance(guide: Guide, n_asked: int, types: list[str]) -> None:
+    if added := types[n_asked:]:
+        warn(f"Added {listing(added)}, for a part of the tissue that bears no type's markers.")
+    parked = listing([types[k] for k in guide.parked], 30)
+    if guide.parked and guide.markers is None:
+        warn(f"The reference explains the tissue without {parked}, which is left nearly empty.")
+    elif guide.parked:
+        warn(f"No profile could be learnt for {parked}. Their amounts rest on their markers alone, and are rough.")

@@ -115,22 +115,37 @@ def from_markers(reads: Reads, guide: Guide, workers: Workers) -> tuple[Reads, F
     return _named(reads, factors, guide, workers)
 
 
+def _bearers(profiles: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """For each fitted type, the name whose markers it bears, or -1."""
+    likeness = markers.likeness_to_markers(profiles, marked)
+    matches = markers.best_matches(likeness)
+    return np.where(likeness[np.arange(len(matches)), matches] >= markers.MIN_SCORE, matches, -1)
+
+
 def _named(reads: Reads, factors: Factors, guide: Guide, workers: Workers) -> tuple[Reads, Factors, Guide]:
     """Put each fitted type under the name whose markers it bears.
 
     A name that no fitted type bears must not go to whatever is left over. It gets the tissue's mean profile with
     its markers raised, and keeps it. The others are fitted without it, so that it takes only what they leave.
+    They may change in that, so they are named again. One that then bears no name is added as a free type.
     """
     assert guide.markers is not None
-    likeness = markers.likeness_to_markers(factors.profiles, guide.markers)
-    matches = markers.best_matches(likeness)
-    order = np.argsort(np.where(matches < 0, guide.n_types, matches), kind="stable")
-    factors, parked = factors.reordered(order), np.flatnonzero(likeness[order].diagonal() < markers.MIN_SCORE)
-    if len(learnt := np.setdiff1d(order, parked)):
-        others = factors.reordered(learnt)
-        reads = refine(reads, others, Guide(len(learnt)), workers)
-        factors.profiles[:, learnt], factors.activity[:, learnt] = others.profiles, others.activity
-    marked = reads.mean_profile[:, None] * guide.markers[:, parked]
-    factors.profiles[:, parked] = 0.3 * reads.mean_profile[:, None] + 0.7 * marked / marked.sum(axis=0)
+    n_names, names = guide.markers.shape[1], _bearers(factors.profiles, guide.markers)
+    nameless = np.flatnonzero(names < 0)
+    spare = nameless[np.argsort(factors.activity.sum(axis=0)[nameless])][: n_names - (names >= 0).sum()]
+    kept = np.delete(np.arange(guide.n_types), spare[: guide.n_types - 2])
+    factors = factors.reordered(kept)
+    reads = refine(reads, factors, Guide(len(kept)), workers)
+    places = _bearers(factors.profiles, guide.markers)
+    places[places < 0] = n_names + np.arange((places < 0).sum())
+    n_types = max(guide.n_types, places.max() + 1)
+    marked = reads.mean_profile[:, None] * (np.pad(guide.markers, [(0, 0), (0, n_types - n_names)]) + 1e-9)
+    profiles, activity = (
+        0.3 * reads.mean_profile[:, None] + 0.7 * marked / marked.sum(axis=0),
+        np.ones((len(factors.activity), n_types)),
+    )
+    profiles[:, places], activity[:, places] = factors.profiles, factors.activity
+    factors = Factors.of(activity, profiles, factors.effects)
     fit_activity(reads, factors, 10, workers)
-    return reads, factors, replace(guide, parked=tuple(parked.tolist()))
+    parked = tuple(np.setdiff1d(np.arange(n_types), places).tolist())
+    return reads, factors, replace(guide, n_types=int(n_types), parked=parked)
