@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 # Added to every share before logs. Unlike a pseudo-count, it does not depend on how many cells a patient gave.
 SHARE_FLOOR = 0.01
@@ -26,6 +25,7 @@ def compare_shares(shares: np.ndarray, design: np.ndarray, n_tested: int, cluste
     The standard error is the larger of the classical one and one that allows unequal variances (or clusters):
     the first fails for unbalanced groups, and the second for small ones.
     """
+    from scipy import stats
     from statsmodels.regression.linear_model import OLS
 
     logs = np.log2(shares + SHARE_FLOOR)

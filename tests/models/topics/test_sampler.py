@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 from exact import assert_mean_is
+from numba import njit
 from plain_gibbs import PlainGibbs
 from scipy import stats
 from scipy.special import gammaln
@@ -50,9 +51,7 @@ def test_sweeps_draw_from_the_enumerated_posterior(n_topics, alpha, psi):
     by_region, region_types = np.zeros(mixtures.shape, np.int32), region_kernels.batched(np.zeros((3, 3)))
     draws = np.empty((2, 80_000, 3, n_topics))
     for t in range(draws.shape[1]):
-        region_kernels.trade_mixtures(region_types, mixtures, content, n_topics, alpha, rng)
-        by_type = kernels.assign_cells(CELLS, mixtures, content, by_region, region_types, n_topics, rng, shape)
-        region_kernels.draw_mixtures(by_region, n_topics, alpha, rng, mixtures, shape[1])
+        by_type = kernels.sweep(CELLS, content, mixtures, by_region, region_types, n_topics, alpha, 1, rng, shape)
         content = kernels.draw_content(by_type, n_topics, psi, rng)
         draws[:, t] = by_region[:, :n_topics], by_type[:, :n_topics]
     assert_mean_is(label_free(*draws), enumerated(n_topics, alpha, psi))
@@ -65,8 +64,9 @@ def test_trades_alone_draw_each_region_from_its_own_posterior():
     grid = stats.beta(alpha, alpha).ppf(np.linspace(0, 1, 4001)[1::2])
     weights = np.exp(counts @ np.log(content @ [grid, 1 - grid]))
     mixtures, draws = simd.padded(np.full((n_regions, 2), 0.5)), np.empty((8000, n_regions))
+    trade = njit(lambda *args: region_kernels.trade_mixtures(*args))
     for draw in draws:
-        region_kernels.trade_mixtures(region_kernels.batched(counts), mixtures, simd.padded(content), 2, alpha, rng)
+        trade(region_kernels.batched(counts), mixtures, simd.padded(content), 2, alpha, rng)
         draw[:] = mixtures[:, 0]
     assert_mean_is(draws, weights @ grid / weights.sum(axis=1))
 

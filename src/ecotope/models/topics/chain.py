@@ -68,14 +68,11 @@ class Walk:
         self.region_topic_counts = np.zeros(self.mixtures.shape, np.int32)
         self.draws: dict[int, np.ndarray] = {}
 
-    def sweep(self, content: np.ndarray) -> np.ndarray:
-        """One sweep given β. Returns the types × topics counts."""
-        theta, by_topic, by_type, rng = self.mixtures, self.region_topic_counts, self.region_type_counts, self.rng
-        n_topics, prior = self.settings.n_topics, self.settings.mixture_prior
-        region_kernels.trade_mixtures(by_type, theta, content, n_topics, prior, rng)
-        counts = kernels.assign_cells(self.cells, theta, content, by_topic, by_type, n_topics, rng, self.shape)
-        region_kernels.draw_mixtures(by_topic, n_topics, prior, rng, theta, self.shape[1])
-        return counts
+    def sweep(self, content: np.ndarray, n_sweeps: int) -> np.ndarray:
+        """Sweeps given β. Returns the last one's types × topics counts."""
+        state, settings = (self.mixtures, self.region_topic_counts, self.region_type_counts), self.settings
+        model = settings.n_topics, settings.mixture_prior
+        return kernels.sweep(self.cells, content, *state, *model, n_sweeps, self.rng, self.shape)
 
     def record(self, content: np.ndarray, draw: int | None) -> float:
         """Keep θ as the given draw, and return the log-likelihood under the smoothed counts (equations 4 to 6)."""
@@ -154,13 +151,14 @@ def run_chain(
 
     def advance(n_sweeps: int, draw: int | None) -> None:
         nonlocal content, previous
-        for number in range(sweeps[-1], sweeps[-1] + n_sweeps):
-            current = walks.total("sweep", content)
+        at_once = 1 if learn else n_sweeps  # For a small image, a call costs more than a sweep.
+        for number in range(sweeps[-1], sweeps[-1] + n_sweeps, at_once):
+            current = walks.total("sweep", content, at_once)
             if learn and number < _HURRIED * settings.burn_in:
                 content, previous = _hurry(current[:, :n_topics], (content - previous) * (number > 2)), content
             elif learn:
                 content = kernels.draw_content(current, n_topics, settings.content_prior, rng)
-            checkpoint(1 / (settings.burn_in + n_draws * settings.thin))
+            checkpoint(at_once / (settings.burn_in + n_draws * settings.thin))
         current = current[:, :n_topics]
         smoothed = _smoothed(current, settings.content_prior, axis=0) if learn else content
         sweeps.append(sweeps[-1] + n_sweeps)

@@ -12,7 +12,7 @@ from ecotope.models import fastmath, simd
 from ecotope.models.jit import helper, kernel
 from ecotope.models.random import fill_uniform, new_key
 from ecotope.models.simd import Lanes
-from ecotope.models.topics.region_kernels import BATCH
+from ecotope.models.topics.region_kernels import BATCH, draw_mixtures, trade_mixtures
 
 Cells = tuple[np.ndarray, np.ndarray, np.ndarray]
 Shape = tuple[Lanes, Lanes]
@@ -45,8 +45,8 @@ def draw_content(counts: np.ndarray, n_topics: int, prior: float, rng: np.random
     return content
 
 
-@kernel
-def assign_cells(
+@helper
+def _assign_cells(
     cells: Cells,
     mixtures: np.ndarray,
     content: np.ndarray,
@@ -99,6 +99,27 @@ def assign_cells(
             batch, lane = divmod(slots[b] // width, uint64(BATCH))
             by_both[(batch * n_types + types[b]) * uint64(BATCH) + lane] += 1
     return type_topic_counts
+
+
+@kernel
+def sweep(
+    cells: Cells,
+    content: np.ndarray,
+    mixtures: np.ndarray,
+    region_topic_counts: np.ndarray,
+    region_type_counts: np.ndarray,
+    n_topics: int,
+    prior: float,
+    n_sweeps: int,
+    rng: np.random.Generator,
+    shape: Shape,
+) -> np.ndarray:
+    """Update the regions' θ and counts in place, given β. Returns the last sweep's types × topics counts."""
+    for _ in range(n_sweeps):
+        trade_mixtures(region_type_counts, mixtures, content, n_topics, prior, rng)
+        counts = _assign_cells(cells, mixtures, content, region_topic_counts, region_type_counts, n_topics, rng, shape)
+        draw_mixtures(region_topic_counts, n_topics, prior, rng, mixtures, shape[1])
+    return counts
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32, int32
 
 from ecotope.models import fastmath, simd
-from ecotope.models.jit import helper, kernel
+from ecotope.models.jit import helper
 from ecotope.models.random import fill_uniform, log_gammas, new_key
 from ecotope.models.simd import Lanes
 
@@ -21,7 +21,7 @@ def batched(counts: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(padded.reshape(-1, BATCH, counts.shape[1]).transpose(0, 2, 1))
 
 
-@kernel
+@helper
 def draw_mixtures(
     counts: np.ndarray, n_topics: int, prior: float, rng: np.random.Generator, mixtures: np.ndarray, lanes: Lanes
 ) -> None:
@@ -44,7 +44,7 @@ def draw_mixtures(
             simd.store(theta, d, row * (float32(1) / simd.total(row)))
 
 
-@kernel
+@helper
 def trade_mixtures(
     counts: np.ndarray, mixtures: np.ndarray, content: np.ndarray, n_topics: int, prior: float, rng: np.random.Generator
 ) -> None:
