@@ -33,7 +33,8 @@ def brain():
     lattice = Lattice.of(xy, tissue, None)
     distances = cdist(xy, xy[tissue]) / (2 * np.linalg.norm(lattice.steps[0]))
     hidden = (distances.min(axis=1) > 2.5) & (distances.min(axis=1) < 5)
-    seen, counts = lattice.clear & ~hidden, training_counts(sparse.csr_array(slide.X), lattice)
+    counts = training_counts(sparse.csr_array(slide.X), lattice)
+    seen = lattice.clear(counts.sum(axis=1)) & ~hidden
     fit = fit_bleed(counts, lattice, seen)
 
     def gaussian(logs, rows):

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.spatial import KDTree
 
 import ecotope as et
 
@@ -147,3 +148,30 @@ def test_counts_from_before_the_correction_are_never_used_in_silence():
     spots.layers["kept"] = corrected
     with pytest.raises(ValueError, match="layer='kept'"):
         et.tl.deconvolve(spots, n_types=3)
+
+
+def test_half_covered_spots_at_the_border_are_not_taken_for_bleed():
+    plain, covered = slide(), slide()
+    tissue, xy = plain.obs["in_tissue"].to_numpy(bool), plain.obsm["spatial"]
+    distance, nearest = KDTree(xy[tissue]).query(xy)
+    border = ~tissue & (distance < 1.1 * distance[~tissue].min())
+    covered.X = covered.X + sparse.csr_matrix(plain.X[tissue][nearest].toarray() // 2 * border[:, None])
+    for spots in (plain, covered):
+        et.pp.correct_bleed(spots)
+    stayed = [(1 - spots.uns["bleed"]["share"]) * spots.X.sum() for spots in (plain, covered)]
+    assert stayed[1] == pytest.approx(stayed[0], rel=0.03)
+
+
+def test_tissue_that_is_not_marked_is_not_taken_for_bleed():
+    spots = slide()
+    spots.obs["in_tissue"] *= spots.obsm["spatial"][:, 0] < np.quantile(spots.obsm["spatial"][:, 0], 0.6)
+    with pytest.raises(ValueError, match="leave out some tissue"):
+        et.pp.correct_bleed(spots)
+
+
+def test_an_unmarked_fragment_barely_changes_the_share():
+    spots = slide()
+    x = spots.obsm["spatial"][:, 0]
+    spots.obs["in_tissue"] *= x < np.quantile(x[spots.obs["in_tissue"] == 1], 0.97)
+    et.pp.correct_bleed(spots)
+    assert spots.uns["bleed"]["share"] == pytest.approx(0.3, abs=0.08)

@@ -80,3 +80,11 @@ def test_shuffled_real_cells_have_no_programs(cases):
         cells.obsm["spatial"][rows] = cells.obsm["spatial"][rng.permutation(rows)]
     et.tl.spatial_programs(cells, cluster_key="cell_class")
     assert cells.obsm["programs"].shape[1] == 0
+
+
+def test_noise_in_the_mixtures_of_real_cells_makes_no_program(cases):
+    options = {"types": ["B cell", "CD34+", "NK cell"], "side": 45, "programs_per_type": 2, "seed": 103}
+    spots = cases.mixed_spots(cases.load("scrna_pbmc_facs"), "cell_class", **options)
+    et.tl.deconvolve(spots, n_types=3)
+    et.tl.spatial_programs(spots)
+    assert set(et.get.program_genes(spots)["gene"]) == set(spots.uns["true_program_genes"]["gene"])

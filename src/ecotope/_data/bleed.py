@@ -12,7 +12,7 @@ from ecotope._data.counts import UNCORRECTED, describe, predates_correction, rea
 from ecotope._data.layout import Layout
 from ecotope._data.messages import warn
 from ecotope.models.bleed.correction import Correction
-from ecotope.models.bleed.lattice import Lattice, NoLattice
+from ecotope.models.bleed.lattice import Lattice, Unlearnable
 
 KEY, TOOL = "bleed", "pp.correct_bleed"
 NO_MARGIN = (
@@ -77,10 +77,20 @@ def refuse_filtered(lattice: Lattice, counts: sparse.csr_array, rows: np.ndarray
     for amounts in (off.sum(axis=1), np.diff(off.indptr)):
         lowest, tenth, fifth = np.log1p(np.quantile(amounts, [0, 0.1, 0.2]))
         if lowest > 0 and (off.shape[0] < 0.2 * n_missing or tenth - lowest <= 1.5 * (fifth - tenth)):
-            raise NoLattice(
+            raise Unlearnable(
                 "The spots with the fewest reads seem to have been filtered out, and bleed is learnt from those. "
                 "Correct it before filtering spots, on a slide read by `ecotope.io.read_visium`."
             )
+
+
+def refuse_unmarked_tissue(lattice: Lattice, totals: np.ndarray) -> None:
+    """The reads of tissue that `in_tissue` leaves out would be moved into the rest. Only fragments may be."""
+    rich = totals[lattice.apart_from(lattice.tissue) & lattice.richer(totals, 1)]
+    if rich.sum() > 0.03 * totals.sum():
+        raise Unlearnable(
+            f"{len(rich):,} spots off the tissue have more reads than most in it, so obs['in_tissue'] seems to leave "
+            "out some tissue. Mark all of it for the correction, and narrow it afterwards."
+        )
 
 
 def bleed_result(

@@ -12,7 +12,7 @@ from ecotope._data.container import Data
 from ecotope._data.counts import in_tissue
 from ecotope._data.deconvolution import Deconvolution
 from ecotope.cli._report import Report, Section, row_table
-from ecotope.models.bleed.lattice import NoLattice
+from ecotope.models.bleed.lattice import Unlearnable
 
 _FOR_BLEED = "layer", "library_key", "spatial_key", "table_key", "coordinate_system", "rng", "n_jobs"
 
@@ -26,7 +26,7 @@ def _correct_bleed(data: Data, options: dict[str, Any]) -> str:
         return "Bleed was not corrected: there are no spots off the tissue to learn it from."
     try:
         pp.correct_bleed(data, **{name: options[name] for name in _FOR_BLEED if name in options})
-    except NoLattice as error:
+    except Unlearnable as error:
         return f"Bleed was not corrected. {error}"
     return f"Bleed was corrected: {adata.uns[bleed.KEY]['share']:.0%} of reads had moved."
 

@@ -26,8 +26,10 @@ def read_markers(path: str | PathLike[str], *, encoding: str = "utf-8-sig") -> d
     with naming(Path(path)):
         table = Reader(is_header, lambda _: True, "a cell type and a gene", encoding).read(Path(path))
         types, genes = _columns.choose(table, "cell_type", None), _gene_columns(list(table))
-        if types is None or len(genes) != 1:
-            raise ValueError(f"It needs one column of cell types and one of genes, but has {listing(table)}.")
+        if len(genes) != 1:
+            raise ValueError(f"Several columns could hold the genes: {listing(genes)}. Keep one.")
+        if types is None or table[genes[0]].isna().all():
+            raise ValueError("No row has both a cell type and a gene.")
     pairs = table[[types, genes[0]]].apply(_numbers.as_labels).dropna()
     return {str(name): list(rows[genes[0]]) for name, rows in pairs.groupby(types, observed=True, sort=False)}
 
@@ -35,7 +37,7 @@ def read_markers(path: str | PathLike[str], *, encoding: str = "utf-8-sig") -> d
 def read_profiles(
     path: str | PathLike[str], *, decimal: str | None = None, encoding: str = "utf-8-sig"
 ) -> pd.DataFrame:
-    """Read a genes × types table of mean counts, whose first column names the genes."""
+    """Read a genes × types table of mean counts, whose column `gene`, or else first column, names the genes."""
     with naming(Path(path)):
         reader = Reader(
             lambda row: sum(map(bool, row)) > 1 and len(row) > 2,
@@ -45,6 +47,9 @@ def read_profiles(
             spaces=False,
         )
         table = reader.read(Path(path))
-        genes, values = _numbers.as_labels(table.iloc[:, 0]), table.iloc[:, 1:]
+        column = [*_gene_columns(list(table)), table.columns[0]][0]
+        genes, values = _numbers.as_labels(table[column]), table.drop(columns=column)
+        if genes.isna().all():
+            raise ValueError(f"The column {column!r} names no genes.")
         mark = decimal or _numbers.decimal_mark([values[name] for name in values])
         return values.apply(_numbers.required, decimal=mark).set_axis(genes.astype(str))

@@ -74,7 +74,9 @@ def correct_bleed(
         raise ValueError(bleed.NO_MARGIN)
     if skipped := [name for name in slides if name not in lattices]:
         warn(f"{listing(skipped)} is left uncorrected: it needs spots both on and off the tissue.")
+    totals = counts @ np.ones(adata.n_vars)
     for name, lattice in lattices.items():
+        bleed.refuse_unmarked_tissue(lattice, totals[slides[name]])
         bleed.refuse_filtered(lattice, counts, slides[name])
         if sides := " and ".join(lattice.touched_sides()):
             slide = f" of {name!r}" if len(slides) > 1 else ""

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ecotope.models.bleed.correction import whole_counts
-from ecotope.models.bleed.lattice import Lattice, NoLattice
+from ecotope.models.bleed.lattice import Lattice, Unlearnable
 from ecotope.models.bleed.spread import Paths, Spread
 
 
@@ -50,7 +50,7 @@ def test_a_turned_and_jittered_array_is_read_off_the_positions(hexagonal, angle,
 
 
 def test_scattered_spots_are_refused():
-    with pytest.raises(NoLattice, match="square or hexagonal"):
+    with pytest.raises(Unlearnable, match="square or hexagonal"):
         Lattice.of(np.random.default_rng(0).random((500, 2)), np.ones(500, bool), None)
 
 

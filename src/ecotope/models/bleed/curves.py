@@ -92,7 +92,7 @@ class _Objective:
 
 def fit_bleed(counts: np.ndarray, lattice: Lattice, usable: np.ndarray | None = None) -> Bleed:
     """Alternate between the kernel and ν. `usable` are the off-tissue spots to learn from, if not the clear ones."""
-    objective = _Objective(counts, lattice, lattice.clear if usable is None else usable)
+    objective = _Objective(counts, lattice, lattice.clear(counts.sum(axis=1)) if usable is None else usable)
     parameters = np.r_[np.tile(0.3 / objective.scale, 8), 0.0, 0.0]
     if not objective.seen.any():
         return Bleed(objective.bleed(parameters).spread, 0.0, 0.0)

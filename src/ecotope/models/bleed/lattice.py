@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 MAX_SIDE = 1024
 
 
-class NoLattice(ValueError):
-    """The spots do not lie on an array that bleed can be learnt on."""
+class Unlearnable(ValueError):
+    """Bleed cannot be learnt from these spots."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,15 @@ class Lattice:
         indices = np.rint(_infer_indices(positions) if indices is None else indices).astype(np.int64)
         indices -= indices.min(axis=0)
         if indices.max() >= MAX_SIDE:
-            raise NoLattice(
+            raise Unlearnable(
                 f"The array is {indices.max() + 1:,} spots across, past the limit of {MAX_SIDE:,}. Use larger bins."
             )
         if len(np.unique(indices @ [1, MAX_SIDE])) < len(indices):
-            raise NoLattice(
+            raise Unlearnable(
                 "Several spots share a place on the array. If they are on different slides, pass `library_key`."
             )
         if indices.max(axis=0).min() < 2:
-            raise NoLattice(
+            raise Unlearnable(
                 "Bleed is learnt on a two-dimensional array, but these spots span fewer than three rows or columns."
             )
         steps = np.linalg.lstsq(indices - indices.mean(axis=0), positions - positions.mean(axis=0))[0]
@@ -77,15 +77,25 @@ class Lattice:
         first, last = self.medium.argmax(axis=1), width - 1 - self.medium[:, ::-1].argmax(axis=1)
         return np.clip(np.arange(width), first[:, None], last[:, None])
 
-    @cached_property
-    def clear(self) -> np.ndarray:
-        """The off-tissue spots to learn from. Those that touch the tissue are often half covered by it.
-
-        They are used only if they are the greater part.
-        """
+    def apart_from(self, spots: np.ndarray) -> np.ndarray:
+        """The spots that neither are nor touch those of a mask."""
         places = np.column_stack([self.columns, self.rows]) * self.step_lengths
-        apart = KDTree(places[self.tissue]).query(places, distance_upper_bound=1.2)[0] > 1.2
-        return apart if 2 * apart.sum() >= (~self.tissue).sum() else ~self.tissue
+        return KDTree(places[spots]).query(places, distance_upper_bound=1.2)[0] > 1.2
+
+    def clear(self, totals: np.ndarray) -> np.ndarray:
+        """The off-tissue spots to learn from, given each spot's reads.
+
+        Those that touch the tissue are often half covered by it, and are used only if they are the greater part.
+        Those half as rich as tissue are most likely fragments that were not marked.
+        """
+        apart = self.apart_from(self.tissue)
+        off = apart if 2 * apart.sum() >= (~self.tissue).sum() else ~self.tissue
+        unmixed = off & self.apart_from(off & self.richer(totals, 0.5))
+        return unmixed if 2 * unmixed.sum() >= off.sum() else off
+
+    def richer(self, totals: np.ndarray, share: float) -> np.ndarray:
+        """The spots with more than a share of the tissue's usual reads, and too many for chance."""
+        return totals > max(share * np.median(totals[self.tissue]), 20)
 
     def side_names(self) -> list[str]:
         """Where rising and falling columns, then rising and falling rows, lead in a picture whose y points down."""
@@ -123,6 +133,6 @@ def _infer_indices(positions: np.ndarray) -> np.ndarray:
             guess = design @ np.linalg.lstsq(design[near], np.rint(guess[near]))[0]
         if np.mean(np.abs(guess - np.rint(guess)) < 0.25) > 0.98:
             return guess
-    raise NoLattice(
+    raise Unlearnable(
         "Bleed correction needs a square or hexagonal array. Give its obs['array_row'] and obs['array_col']."
     )
