@@ -123,3 +123,32 @@ def test_renaming_reaches_the_outlines(cells):
     et.tl.structures(sdata)
     et.get.rename_topics(sdata, list("abcd"))
     assert list(sdata["topic_structures"]["group"]) == list(et.get.structures(sdata)["group"])
+
+
+@pytest.mark.parametrize("unit", [1, 2, 0.2125])
+def test_outlines_lie_on_their_cells_whatever_the_tables_positions(cells, unit):
+    moves = {"a": transformations.Scale([2, 2], ("x", "y")), "b": transformations.Translation([0, 7000], ("x", "y"))}
+    cells.obsm["spatial"][3000:] = cells.obsm["spatial"][:3000] + np.array([2000, 0])
+    sdata = annotate(cells, np.repeat(list(moves), 3000), systems={n: {"global": move} for n, move in moves.items()})
+    sdata["table"].obsm["spatial"], sdata["table"].obs["all"] = unit * cells.obsm["spatial"], "tissue"
+    et.tl.structures(sdata, "all")
+    for name in moves:
+        outlines, centres = (sd.get_extent(sdata[key]) for key in (f"all_structures_a_{name}", name))
+        np.testing.assert_allclose([outlines["x"], outlines["y"]], [centres["x"], centres["y"]], atol=30)
+
+
+def test_tables_keep_their_own_outlines(cells):
+    sdata = annotate(cells, ["cells"] * cells.n_obs)
+    et.tl.topics(sdata, n_topics=4)
+    et.tl.structures(sdata)
+    sdata["copy"], before = sdata["table"].copy(), sdata["topic_structures"]
+    et.tl.topics(sdata, n_topics=2, table_key="copy")
+    et.tl.structures(sdata, table_key="copy")
+    assert sdata["topic_structures"] is before
+    assert sdata["topic_structures_2"]["group"].nunique() == 2
+
+
+def test_a_name_that_could_not_be_saved_is_refused(cells):
+    cells.obs["Topic"] = 1
+    with pytest.raises(ValueError, match=r"cannot save 'topic' beside obs\['Topic'\]"):
+        et.tl.topics(annotate(cells, ["cells"] * cells.n_obs), n_topics=4)

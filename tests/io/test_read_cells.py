@@ -134,9 +134,18 @@ def test_images_are_in_natural_order(tmp_path):
     assert list(cells.obs["image"].cat.categories) == ["patient1", "patient2", "patient10"]
 
 
-@pytest.mark.parametrize("column", ["patient", "Case No.", "mouse_id", "TMA core"])
+@pytest.mark.parametrize(
+    "column", ["patient", "Case No.", "mouse_id", "TMA core", "MouseID", "ROIid", "PID", "blockId"]
+)
 @pytest.mark.parametrize("ids", [["1.1", "1.10", "1.2"], ["007", "7", "8"]])
 def test_ids_that_look_like_numbers_stay_apart(tmp_path, column, ids):
-    cells = read(tmp_path, TABLE.assign(**{column: ids}, patient_age=[61.5, 70, 48], fov=[1, 2, 3]).to_csv(index=False))
+    cells = read(
+        tmp_path, TABLE.assign(**{column: ids}, age_at_sample=[61.5, 70, 48], fov=[1, 2, 3]).to_csv(index=False)
+    )
     assert list(cells.obs[column]) == ids
-    assert cells.obs[["patient_age", "fov"]].sum().tolist() == [179.5, 6]
+    assert cells.obs[["age_at_sample", "fov"]].sum().tolist() == [179.5, 6]
+
+
+def test_decimal_commas_are_seen_where_positions_are_whole(tmp_path):
+    cells = read(tmp_path, "x;y;type;CD3;CD8\n1;2;B;3,243;0,5\n2;3;T;1,100;12,25\n")
+    assert cells.obs[["CD3", "CD8"]].to_numpy().tolist() == [[3.243, 0.5], [1.1, 12.25]]

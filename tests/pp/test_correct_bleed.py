@@ -175,3 +175,10 @@ def test_an_unmarked_fragment_barely_changes_the_share():
     spots.obs["in_tissue"] *= x < np.quantile(x[spots.obs["in_tissue"] == 1], 0.97)
     et.pp.correct_bleed(spots)
     assert spots.uns["bleed"]["share"] == pytest.approx(0.3, abs=0.08)
+
+
+def test_a_slide_cropped_to_a_thin_margin_is_refused():
+    spots = slide()
+    distance = KDTree(spots.obsm["spatial"][spots.obs["in_tissue"] == 1]).query(spots.obsm["spatial"])[0]
+    with pytest.raises(ValueError, match="cropped away"):
+        et.pp.correct_bleed(spots[distance < 2.1 * distance[distance > 0].min()].copy())

@@ -114,3 +114,14 @@ def test_on_the_real_pdac_each_name_goes_to_the_type_that_bears_it(cases):
     expected = {"COL6A3": "Fibroblasts", "PRSS1": "Acinar_cells", "LAMC2": "Cancer_clone_A", "RNA5.8S5": "type_1"}
     used = et.get.deconvolution(slide).mean() > 0.05
     assert shares.loc[list(expected), used].idxmax(axis=1).to_dict() == expected
+
+
+@pytest.mark.parametrize("unlisted", NAMES)
+def test_a_type_that_the_markers_lack_is_added(spots, profiles, unlisted):
+    markers = {name: genes for name, genes in markers_of(profiles).items() if name != unlisted}
+    with pytest.warns(UserWarning, match="Added 'type_1'"):
+        et.tl.deconvolve(spots, reference=markers, method="point")
+    assert list(et.get.deconvolution(spots).columns[matched(spots)[2]]) == [
+        n.replace(unlisted, "type_1") for n in NAMES
+    ]
+    assert rmse(spots) < 0.06

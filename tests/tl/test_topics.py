@@ -210,3 +210,19 @@ def test_the_lung_matches_the_paper(cases):
     assert 11.25 <= entry["perplexity"] <= 11.42
     assert entry["content"].loc["Basal"].max() >= 0.7
     assert entry["content"].loc[["B", "CD4 T"]].sum().max() >= 0.55
+
+
+@pytest.mark.parametrize("name", ["library_size", "leiden_batch_corrected", "Intersection"])
+def test_a_word_in_a_columns_name_does_not_make_images(cells, name):
+    cells.obs[name] = np.arange(cells.n_obs) % 3
+    assert posterior(cells, n_chains=1).shape == (6000, 4)
+
+
+def test_real_cells_show_whether_they_are_one_image(cases):
+    lung, mibi = cases.load("cells_cosmx_lung5"), cases.load("cells_mibi_tnbc")
+    lung.obs["passed"] = np.random.default_rng(0).random(lung.n_obs) < 0.7
+    assert posterior(lung[lung.obs["passed"].argsort()].copy(), n_chains=1).shape == (lung.n_obs, 4)
+    pair = mibi[mibi.obs["image"].isin(["patient14", "patient16"])].copy()
+    pair.obs = pair.obs[["cell_type", "image"]].rename(columns={"image": "tissue"})
+    with pytest.raises(ValueError, match="library_key='tissue'"):
+        et.tl.topics(pair, n_topics=4)

@@ -66,21 +66,20 @@ def read_lattice(adata: AnnData, layout: Layout, tissue: np.ndarray, rows: np.nd
 
 
 def refuse_filtered(lattice: Lattice, counts: sparse.csr_array, rows: np.ndarray) -> None:
-    """A filter on reads or genes keeps the off-tissue spots that got the most, which would double the bleed found.
+    """A filter or a tight crop keeps the off-tissue spots that got the most, which would double the bleed found.
 
-    It leaves places of the array empty, and cuts off the lower tail of the other spots. Cropping leaves the tail.
-    Where few are left, they cannot show which it was, and are too few to trust.
+    Both leave places of the array empty. A filter also cuts off the lower tail of the spots that are left.
     """
     off, n_missing = counts[rows[~lattice.tissue]], lattice.n_places - len(rows)
     if n_missing <= 0.05 * off.shape[0]:
         return
-    for amounts in (off.sum(axis=1), np.diff(off.indptr)):
-        lowest, tenth, fifth = np.log1p(np.quantile(amounts, [0, 0.1, 0.2]))
-        if lowest > 0 and (off.shape[0] < 0.2 * n_missing or tenth - lowest <= 1.5 * (fifth - tenth)):
-            raise Unlearnable(
-                "The spots with the fewest reads seem to have been filtered out, and bleed is learnt from those. "
-                "Correct it before filtering spots, on a slide read by `ecotope.io.read_visium`."
-            )
+    tails = [np.log1p(np.quantile(amounts, [0, 0.1, 0.2])) for amounts in (off.sum(axis=1), np.diff(off.indptr))]
+    is_cut = any(lowest > 0 and tenth - lowest <= 1.5 * (fifth - tenth) for lowest, tenth, fifth in tails)
+    if is_cut or lattice.apart_from(lattice.tissue, 3.2).sum() < 0.2 * n_missing:
+        raise Unlearnable(
+            "Spots off the tissue seem to have been filtered out or cropped away, and bleed is learnt from those. "
+            "Correct it before filtering spots, on a slide read by `ecotope.io.read_visium`."
+        )
 
 
 def refuse_unmarked_tissue(lattice: Lattice, totals: np.ndarray) -> None:

@@ -1,7 +1,6 @@
 """The elements of a SpatialData that a table annotates."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -72,21 +71,24 @@ def systems(sdata: Any, adata: AnnData, chosen: str | None) -> dict[str, str]:
     return out
 
 
-def centroids(sdata: Any, adata: AnnData, coordinate_system: str | None) -> np.ndarray:
-    """The centre of each row's shape, point or label, joined by instance id."""
+def _centres(sdata: Any, adata: AnnData, rows: np.ndarray, name: str, system: str) -> pd.DataFrame:
+    """Of some rows of one element, joined by instance id."""
     from spatialdata import get_centroids
 
-    regions, instances = _regions(adata), adata.obs[adata.uns["spatialdata_attrs"]["instance_key"]].to_numpy()
-    parts = []
-    for name, system in systems(sdata, adata, coordinate_system).items():
-        rows = np.flatnonzero(regions == name)
-        centres = get_centroids(sdata[name], coordinate_system=system).compute()
-        if not centres.index.is_unique:
-            raise ValueError(f"The element {name!r} repeats instance ids, so its rows cannot be matched to the table.")
-        found = centres.index.get_indexer(instances[rows])
-        if (found < 0).any():
-            raise ValueError(f"The element {name!r} has no instance {listing(instances[rows][found < 0])}.")
-        parts.append(centres.iloc[found].set_axis(rows))
+    instances = adata.obs[adata.uns["spatialdata_attrs"]["instance_key"]].to_numpy()[rows]
+    centres = get_centroids(sdata[name], coordinate_system=system).compute()
+    if not centres.index.is_unique:
+        raise ValueError(f"The element {name!r} repeats instance ids, so its rows cannot be matched to the table.")
+    found = centres.index.get_indexer(instances)
+    if (found < 0).any():
+        raise ValueError(f"The element {name!r} has no instance {listing(instances[found < 0])}.")
+    return centres.iloc[found].set_axis(rows)
+
+
+def centroids(sdata: Any, adata: AnnData, coordinate_system: str | None) -> np.ndarray:
+    """The centre of each row's shape, point or label."""
+    regions, chosen = _regions(adata), systems(sdata, adata, coordinate_system)
+    parts = [_centres(sdata, adata, np.flatnonzero(regions == name), name, chosen[name]) for name in chosen]
     joined = pd.concat(parts).sort_index()
     return joined[[axis for axis in "xyz" if axis in joined]].fillna({"z": 0}).to_numpy(float)
 
@@ -97,13 +99,33 @@ def gives_positions(adata: AnnData, spatial_key: str, coordinate_system: str | N
     return wanted and region_key(adata) is not None
 
 
-def transformations_of(sdata: Any, adata: AnnData, row: int, params: dict[str, Any]) -> dict[str, Any] | None:
-    """What places the positions of a row's image. A table's own positions are in its element's intrinsic system."""
-    from spatialdata.transformations import Identity
+def frames(adata: AnnData, images: pd.Categorical, rows: np.ndarray, params: dict[str, Any]) -> pd.Categorical:
+    """Groups of the `rows` that one transformation places: their images, split by element where that may differ."""
+    if region_key(adata) is None or gives_positions(adata, params["spatial_key"], params["coordinate_system"]):
+        return images
+    regions = _regions(adata)[rows]
+    pairs = pd.DataFrame({"image": images, "element": regions}).groupby(["image", "element"], observed=True)
+    if pairs.ngroups == len(images.categories):
+        return images
+    return pd.Categorical.from_codes(pairs.ngroup(), [f"{image}_{element}" for image, element in pairs.size().index])
+
+
+def placement(
+    sdata: Any, adata: AnnData, rows: np.ndarray, positions: np.ndarray, params: dict[str, Any]
+) -> dict[str, Any] | None:
+    """The transformations that lay the `positions` of one of the `frames` on its element.
+
+    A table's own positions may be in any of the element's systems, or in another unit, so the map is measured.
+    """
+    from spatialdata.transformations import Affine, Identity
 
     if region_key(adata) is None:
         return None
-    name = _regions(adata)[row]
+    name = _regions(adata)[rows[0]]
     if gives_positions(adata, params["spatial_key"], params["coordinate_system"]):
         return {systems(sdata, adata, params["coordinate_system"])[name]: Identity()}
-    return deepcopy(_transformations(sdata, name)) or None
+    found, source = {}, np.column_stack([positions[:, :2], np.ones(len(rows))])
+    for system in _transformations(sdata, name):
+        matrix = np.linalg.lstsq(source, _centres(sdata, adata, rows, name, system)[["x", "y"]].to_numpy())[0]
+        found[system] = Affine(np.vstack([matrix.T, [0, 0, 1]]), ("x", "y"), ("x", "y"))
+    return found or None

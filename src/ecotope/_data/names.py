@@ -13,15 +13,32 @@ from natsort import natsorted
 # HDF5 and Zarr read a slash as a path, and both they and anndata reserve a few names.
 _UNSAFE = re.compile(r"[%/\\]|^\.|^_(?=index$|_)|^z(?=arr\.json$)")
 # What columns that name an image, or the one it came from, are called.
-IMAGE_WORDS = (
-    r"image|img|sample|library|slide|slice|section|batch|patient|donor|subject|specimen|orig.ident|replicate|dataset"
-    r"|acquisition|(?<![a-z])(?:fov|roi|core|tma|mouse|animal|case|point|puck|well|file|filename)(?![a-z])"
+_IMAGE_WORD = (
+    r"(?:image|img|sample|library|slide|slice|section|batch|patient|donor|subject|specimen|orig ident|replicate|dataset"
+    r"|acquisition|fov|roi|core|tma|mouse|animal|case|point|puck|well|file)s?(?:id|name|number)?"
 )
+_DERIVED_WORD = r"size|counts?|score|leiden|louvain|clusters?|predicted|corrected"
 _MOST_SORTED = 10_000  # More categories are ids, which nobody reads in order.
 _PALETTE = [
     "#3b75af", "#ef8636", "#519e3e", "#c53a32", "#8d69b8", "#84584e", "#d57dbe", "#bcbd45", "#58bbcc", "#f2c14e",
     "#1f3a68", "#a8d99c", "#f4a6a0", "#0f6b5c", "#c5b0d5", "#7a1f4b", "#aec7e8", "#6b6b1f", "#d9b38c", "#404040",
 ]  # fmt: skip
+
+
+def _words(column: str) -> str:
+    """ "MouseID" as "mouse id"."""
+    return " ".join(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower()))
+
+
+def mentions_an_image(column: str) -> bool:
+    words = _words(column)
+    return bool(re.search(rf"\b{_IMAGE_WORD}\b", words)) and not re.search(rf"\b({_DERIVED_WORD})\b", words)
+
+
+def is_id(column: str) -> bool:
+    """Whether a column's values are names, such as patients, so that "1.1" and "1.10" are two."""
+    pattern = rf"({_IMAGE_WORD} ?)+(no|nr|num|number|name|code)?|(.* )?\w?id"
+    return bool(re.fullmatch(pattern, _words(column)))
 
 
 def numbered(prefix: str, n: int) -> list[str]:

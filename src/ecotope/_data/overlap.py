@@ -1,15 +1,12 @@
 """Refusing a table that holds several images on top of each other, when no `library_key` keeps them apart."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from ecotope._data import elements
-from ecotope._data.names import IMAGE_WORDS
+from ecotope._data.names import mentions_an_image
 
-_NAMED_LIKE_AN_IMAGE = re.compile(IMAGE_WORDS, re.IGNORECASE)
 _PROBES = 100  # Rows of each group whose neighbours are looked at.
 _WAY_OUT = "If they really are one image, pass a constant column as `library_key`."
 
@@ -28,7 +25,10 @@ def refuse_overlap(adata: AnnData, positions: np.ndarray, images: pd.Categorical
         codes = pd.factorize(adata.obs[key], use_na_sentinel=False)[0][rows]
         sizes = np.bincount(codes)
         probes = np.flatnonzero(np.random.default_rng(0).random(len(rows)) * sizes[codes] < _PROBES)
-        foreign = (codes[tree.query(points[probes], 2)[1]] != codes[probes, None]).any(axis=1)
+        distances, nearest = tree.query(points[probes], 2)
+        foreign = (codes[nearest] != codes[probes, None]).any(axis=1)
+        if _keep_their_distance(distances[:, 1], foreign):
+            continue
         share = np.bincount(codes[probes], foreign, len(sizes)) / np.bincount(codes[probes], None, len(sizes)).clip(1)
         mixed, by_chance = share @ sizes / len(rows), 1 - ((sizes / len(rows)) ** 2).sum()
         if (mixed > 0.2 or ((share > 0.6) & (sizes >= 20)).any()) if named else mixed > 0.6 * by_chance:
@@ -39,6 +39,15 @@ def refuse_overlap(adata: AnnData, positions: np.ndarray, images: pd.Categorical
             )
 
 
+def _keep_their_distance(distances: np.ndarray, foreign: np.ndarray) -> bool:
+    """Whether neighbours from two groups are as far apart as bodies in one tissue. Those of two images fall anywhere.
+
+    On arrays of spots all distances are alike, however they are stacked, and so tell nothing.
+    """
+    low, usual, high = np.quantile(distances, [0.1, 0.5, 0.9])
+    return foreign.sum() >= 20 and high > 1.2 * low and np.quantile(distances[foreign], 0.05) > 0.42 * usual
+
+
 def _suspects(adata: AnnData, rows: np.ndarray, positions: np.ndarray, types_key: str | None) -> dict[str, bool]:
     """Columns that may name images, and whether their name says so. Those come first."""
     named, unnamed, sample = {}, {}, rows[:: len(rows) // 20_000 + 1]
@@ -46,7 +55,7 @@ def _suspects(adata: AnnData, rows: np.ndarray, positions: np.ndarray, types_key
     for key, column in adata.obs.items():
         if key == types_key or (column.dtype.kind == "f" and (column.iloc[sample].dropna() % 1).any()):
             continue
-        if _NAMED_LIKE_AN_IMAGE.search(str(key)) or key == elements.region_key(adata):
+        if mentions_an_image(str(key)) or key == elements.region_key(adata):
             if 1 < column.nunique() <= adata.n_obs / 10:
                 named[key] = True
         elif _are_stacked_tables(pd.factorize(column.iloc[sample])[0], positions[sample], types):
@@ -62,7 +71,7 @@ def _are_stacked_tables(codes: np.ndarray, positions: np.ndarray, types: np.ndar
     places = pd.DataFrame(positions[:, :2])
     if (places.groupby(codes).std().median() < 0.1 * places.std()).any():
         return False
-    return types is None or max(_explained(codes, types), _explained(types, codes)) < 0.5
+    return types is None or max(_explained(codes, types), _explained(types, codes)) < 0.9
 
 
 def _explained(target: np.ndarray, given: np.ndarray) -> float:

@@ -27,9 +27,8 @@ def rename(data: Data, table_key: str | None, key: str, new: Mapping[str, str] |
         for part, value in entry.items():
             if isinstance(value, pd.DataFrame):
                 entry[part] = _renamed(value, mapping, tags)
-        for element in entry.get("shapes", ()) if "group" in tags else ():
-            if element in getattr(data, "shapes", ()):
-                data[element]["group"] = data[element]["group"].astype("category").cat.rename_categories(mapping)
+        for element in results.shape_names(data, adata, name)[0] if "group" in tags else ():
+            data[element]["group"] = data[element]["group"].astype("category").cat.rename_categories(mapping)
         for where, slot in list(results.slots(adata, name)):
             if isinstance(value := where[slot], pd.DataFrame):
                 where[slot] = _renamed(value, mapping, set())

@@ -47,6 +47,9 @@ def claim(adata: AnnData, key: str, tool: str, *paths: str) -> None:
         where, name = path.split("/")
         if name in getattr(adata, where) and path not in owned and not _is_left_over(getattr(adata, where)[name]):
             raise ValueError(f"{where}[{name!r}] would be overwritten. Rename it, or set `key_added`.")
+        twins = [other for other in getattr(adata, where) if other != name and str(other).lower() == name.lower()]
+        if twins and "spatialdata_attrs" in adata.uns:
+            raise ValueError(f"SpatialData cannot save {name!r} beside {where}[{twins[0]!r}]. Set `key_added`.")
 
 
 def _is_left_over(value: Any) -> bool:
@@ -68,9 +71,8 @@ def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
     ):
         logger.warning("Replaced %r, which was the result for %s.", key, listing(was))
     for name in (*stale, key):
-        for element in adata.uns.get(name, {}).get("shapes", ()):
-            if element in getattr(data, "shapes", ()):
-                del data.shapes[element]
+        for element in shape_names(data, adata, name)[0]:
+            del data.shapes[element]
         _remove(adata, name)
     for path, value in result.slots.items():
         where, name = path.split("/")
@@ -86,6 +88,13 @@ def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
         "params": _saveable(result.params),
     }
     adata.uns[key] = _saveable(entry) | result.uns
+
+
+def shape_names(data: Any, adata: AnnData, key: str) -> tuple[set[str], set[str]]:
+    """The shapes of a SpatialData that only this table's result refers to, and those that other tables' do."""
+    others = [table for table in getattr(data, "tables", {}).values() if table is not adata]
+    theirs = {name for table in others for name in table.uns.get(key, {}).get("shapes", ())}
+    return set(adata.uns.get(key, {}).get("shapes", ())) & set(getattr(data, "shapes", ())) - theirs, theirs
 
 
 def is_labelled(column: Any, labels: Iterable[str]) -> bool:

@@ -102,22 +102,31 @@ def outlines(table: pd.DataFrame) -> np.ndarray:
 
 
 def shape_elements(
-    sdata: Any, adata: AnnData, added: str, table: pd.DataFrame, layout: Layout, rows: np.ndarray
+    sdata: Any,
+    adata: AnnData,
+    added: str,
+    table: pd.DataFrame,
+    members: pd.Categorical,
+    layout: Layout,
+    rows: np.ndarray,
 ) -> dict[str, Any]:
-    """A shapes element for each image, in the coordinate systems of the cells that it outlines."""
+    """A shapes element for each of `elements.frames`, in the coordinate systems of the cells that it outlines."""
     from geopandas import GeoDataFrame
     from spatialdata.models import ShapesModel
 
-    shapes, by_image = {}, layout.by_image()
-    for number, (image, own) in enumerate(table.groupby("image", observed=True), start=1):
-        name = added if len(by_image) == 1 else re.sub(r"[^\w.-]", "_", f"{added}_{image}", flags=re.ASCII)
-        name = f"{name}_{number}" if name in shapes else name
-        if name in sdata and name not in list(adata.uns.get(added, {}).get("shapes", ())):
+    frames, home = elements.frames(adata, layout.images, rows, layout.params), np.empty(len(table) + 1, int)
+    home[members.codes[rows]] = frames.codes
+    shapes, (ours, theirs) = {}, results.shape_names(sdata, adata, added)
+    for code, own in table.groupby(home[:-1]):
+        name = added if len(frames.categories) == 1 else f"{added}_{frames.categories[code]}"
+        name = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+        while name in shapes or name in theirs:
+            name += "_2"
+        if name in sdata and name not in ours:
             raise ValueError(f"The element {name!r} would be overwritten. Rename or delete it first.")
         frame = GeoDataFrame(own[["group", "n_cells", "area"]].reset_index(), geometry=outlines(own))
         frame["group"] = frame["group"].cat.remove_unused_categories()
-        row = np.flatnonzero(rows)[by_image[image][0]]
-        shapes[name] = ShapesModel.parse(
-            frame, transformations=elements.transformations_of(sdata, adata, row, layout.params)
-        )
+        inside = frames.codes == code
+        where = elements.placement(sdata, adata, np.flatnonzero(rows)[inside], layout.positions[inside], layout.params)
+        shapes[name] = ShapesModel.parse(frame, transformations=where)
     return shapes

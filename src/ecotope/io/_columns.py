@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ecotope._data.messages import listing
-from ecotope._data.names import IMAGE_WORDS
 
 # `{}` stands for the axis. A tuple is a bounding box, whose middle is the position.
 _POSITIONS: list[tuple[str, ...]] = [
@@ -95,11 +94,6 @@ def choose(table: pd.DataFrame, role: str, given: str | None) -> str | None:
         if varied:
             return varied[0]
     return None
-
-
-def is_id(column: str) -> bool:
-    """Whether a column names an image or a patient, so that "1.1" and "1.10" are two."""
-    return bool(re.search(rf"({IMAGE_WORDS}|(?<![a-z])id)[\W_]*(id|no|nr|num|number|name|code)?\W*$", column, re.I))
 
 
 def is_position(column: str) -> bool:

@@ -95,7 +95,7 @@ class _Request:
             if table.empty:
                 raise ValueError("The table has a header but no cells.")
             used = [column for axis in axes for column in axis]
-            decimal = self.decimal or _numbers.decimal_mark([table[column] for column in used])
+            decimal = self.decimal or _decimal_mark(table, used)
             positions = np.column_stack(
                 [np.mean([_numbers.required(table[c], decimal) for c in axis], axis=0) for axis in axes]
             )
@@ -121,9 +121,7 @@ class _Request:
         for column in table.columns.drop(list(chosen.values())):
             name = f"{column}_in_file" if column.casefold() in self.roles else names.to_column(column)
             values = table[column]
-            obs[name] = (
-                _numbers.as_ids(values) if _columns.is_id(column) else _numbers.numbers_or_labels(values, decimal)
-            )
+            obs[name] = _numbers.as_ids(values) if names.is_id(column) else _numbers.numbers_or_labels(values, decimal)
         return pd.DataFrame(obs, index=table.index)
 
     def _names_positions(self, row: Sequence[str]) -> bool:
@@ -137,7 +135,19 @@ class _Request:
     def _is_text(self, column: str) -> bool:
         given = [name.casefold() for name in (*self.roles.values(), *self.axes.values()) if name]
         is_role = any(any(_columns.candidates([column], role)) for role in self.roles)
-        return is_role or column.casefold() in given or _columns.is_position(column) or _columns.is_id(column)
+        return is_role or column.casefold() in given or _columns.is_position(column) or names.is_id(column)
+
+
+def _decimal_mark(table: pd.DataFrame, positions: list[str]) -> str:
+    """That of the positions or, where those are whole numbers, that of the other columns of numbers."""
+
+    def spelled(column: str, pattern: str) -> pd.Series:
+        return table[column].head(5000).dropna().astype(str).str.fullmatch(pattern)
+
+    if all(spelled(column, r"[^.,]*").all() for column in positions):
+        texts = [column for column in table if table[column].dtype.kind == "O" and not names.is_id(column)]
+        positions = positions + [column for column in texts if spelled(column, r"[-+\d.,eE]+|#?N/?A").all()]
+    return _numbers.decimal_mark([table[column] for column in positions])
 
 
 def _join_labels(obs: pd.DataFrame, labels: pd.DataFrame) -> pd.Categorical:

@@ -56,11 +56,12 @@ def structures(
     if distance_to is not None and str(distance_to) not in labels.categories:
         raise KeyError(f"`distance_to`: there is no label {distance_to!r}. They are: {listing(labels.categories, 30)}.")
     used, rows = fit.get("params", {}), labels.codes >= 0
+    cluster_key = cluster_key or slots.types_key(adata, source)
     if "spatial_key" in used and spatial_key is None and coordinate_system is None:
         layout = recorded_layout(data, table_key, used, library_key).subset(rows)
     else:
         keys = spatial_key or used.get("spatial_key", "spatial"), library_key or used.get("library_key")
-        layout = read_layout(data, table_key, *keys, coordinate_system, source).subset(rows)
+        layout = read_layout(data, table_key, *keys, coordinate_system, cluster_key or source).subset(rows)
     images = list(layout.by_image().values())
     if any(np.ptp(layout.positions[own, 2:], axis=0).any() for own in images):
         raise ValueError(
@@ -81,10 +82,12 @@ def structures(
         )
 
     found = Workers(n_jobs).map(outline, images, "Finding structures")
-    uns, obs = slots.structure_result(
-        adata, column, layout, rows, labels, found, cluster_key or slots.types_key(adata, source)
+    uns, obs = slots.structure_result(adata, column, layout, rows, labels, found, cluster_key)
+    shapes = (
+        {}
+        if adata is data
+        else slots.shape_elements(data, adata, added, uns["structures"], obs[f"obs/{column}"], layout, rows)
     )
-    shapes = {} if adata is data else slots.shape_elements(data, adata, added, uns["structures"], layout, rows)
     if shapes:
         uns["shapes"] = np.array(list(shapes), dtype=object)
     params = layout.params | {"key": key, "min_cells": min_cells, "distance_to": distance_to}

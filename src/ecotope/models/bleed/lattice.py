@@ -77,10 +77,10 @@ class Lattice:
         first, last = self.medium.argmax(axis=1), width - 1 - self.medium[:, ::-1].argmax(axis=1)
         return np.clip(np.arange(width), first[:, None], last[:, None])
 
-    def apart_from(self, spots: np.ndarray) -> np.ndarray:
-        """The spots that neither are nor touch those of a mask."""
+    def apart_from(self, spots: np.ndarray, reach: float = 1.2) -> np.ndarray:
+        """The spots that neither are nor touch those of a mask, or lie beyond a longer `reach` of them."""
         places = np.column_stack([self.columns, self.rows]) * self.step_lengths
-        return KDTree(places[spots]).query(places, distance_upper_bound=1.2)[0] > 1.2
+        return KDTree(places[spots]).query(places, distance_upper_bound=reach)[0] > reach
 
     def clear(self, totals: np.ndarray) -> np.ndarray:
         """The off-tissue spots to learn from, given each spot's reads.

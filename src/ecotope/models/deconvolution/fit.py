@@ -69,7 +69,7 @@ def estimate(
                 factors = start.search(reads, graph, guide.n_types, rng, workers)
                 reads = start.refine(reads, factors, guide, workers, n_steps)
             else:
-                reads, factors, guide = guided_start.from_markers(reads, guide, workers)
+                reads, factors, guide = guided_start.from_markers(reads, graph, guide, workers)
             relative = sizes.relative_sizes(factors.activity, graph)
             relative[guide.held] = relative.max()  # A parked type's noise says nothing of its cells' size.
         n_tied = guide.n_fixed * guide.sizes_known

@@ -14,6 +14,7 @@ from ecotope.models.tasks import Workers
 
 # A free type must add this share to the spatial signal that is explained, or it would only split a known one.
 NEEDED_GAIN = 0.02
+_MOST_UNLISTED = 5  # Types that are added to a list of markers.
 # How far off, in logs, a type's abundance is when only the differences between spots tell it.
 _COMPOSITION_ERROR = 0.15
 
@@ -77,23 +78,30 @@ def from_reference(reads: Reads, graph: Graph, guide: Guide, n_steps: int, worke
 
     best = fit(np.empty((len(guide.reference), 0)))
     for _ in range(guide.n_types - guide.n_fixed):
-        worst = _top(
-            graph.smooth(residuals.spot_deviance(reads, best) / (reads.spot_totals + reads.spot_totals.mean()))
-        )
-        wider = fit(np.column_stack([best.profiles[:, guide.n_fixed :], from_labels(reads, worst[:, None]).profiles]))
-        flat = from_profiles(reads, reads.mean_profile[:, None])
-        none, before, after = (residuals.shared_misfit(reads, f, graph) for f in (flat, best, wider))
-        if before - after < NEEDED_GAIN * (none - after):
+        wider = fit(np.column_stack([best.profiles[:, guide.n_fixed :], _unexplained(reads, best, graph)]))
+        if not _is_needed(reads, graph, best, wider):
             break
         best = wider
     return best, best.profiles.shape[1] - guide.n_fixed
+
+
+def _unexplained(reads: Reads, factors: Factors, graph: Graph) -> np.ndarray:
+    """The profile of the places that fit worst."""
+    misfit = residuals.spot_deviance(reads, factors) / (reads.spot_totals + reads.spot_totals.mean())
+    return from_labels(reads, _top(graph.smooth(misfit))[:, None]).profiles
+
+
+def _is_needed(reads: Reads, graph: Graph, narrower: Factors, wider: Factors) -> bool:
+    flat = from_profiles(reads, reads.mean_profile[:, None])
+    none, before, after = (residuals.shared_misfit(reads, f, graph) for f in (flat, narrower, wider))
+    return before - after >= NEEDED_GAIN * (none - after)
 
 
 def _top(scores: np.ndarray, share: float = 0.05) -> np.ndarray:
     return scores >= np.quantile(scores, 1 - share, axis=0)
 
 
-def from_markers(reads: Reads, guide: Guide, workers: Workers) -> tuple[Reads, Factors, Guide]:
+def from_markers(reads: Reads, graph: Graph, guide: Guide, workers: Workers) -> tuple[Reads, Factors, Guide]:
     """Each named type starts from the spots richest in its markers, and each free one from those that fit worst."""
     assert guide.markers is not None
     weights = (
@@ -107,12 +115,12 @@ def from_markers(reads: Reads, guide: Guide, workers: Workers) -> tuple[Reads, F
     factors = from_labels(reads, _top(scores))
     for _ in range(guide.n_types - scores.shape[1]):
         improve(reads, factors, Guide(factors.profiles.shape[1], markers=guide.markers), 8, workers)
-        worst = _top(residuals.spot_deviance(reads, factors) / (totals[:, 0] + totals.mean()))
-        factors = from_profiles(reads, np.column_stack([factors.profiles, from_labels(reads, worst[:, None]).profiles]))
+        factors = from_profiles(reads, np.column_stack([factors.profiles, _unexplained(reads, factors, graph)]))
     improve(reads, factors, guide, 16, workers)
     # Markers only choose the start and the names: kept on as a prior, they would distort the profiles.
     refine(reads, factors, Guide(guide.n_types), workers)
-    return _named(reads, factors, guide, workers)
+    factors = _with_unlisted(reads, graph, _without_spares(factors, guide.markers), guide.markers, workers)
+    return _named(refine(reads, factors, Guide(factors.profiles.shape[1]), workers), factors, guide, workers)
 
 
 def _bearers(profiles: np.ndarray, marked: np.ndarray) -> np.ndarray:
@@ -122,20 +130,42 @@ def _bearers(profiles: np.ndarray, marked: np.ndarray) -> np.ndarray:
     return np.where(likeness[np.arange(len(matches)), matches] >= markers.MIN_SCORE, matches, -1)
 
 
+def _without_spares(factors: Factors, marked: np.ndarray) -> Factors:
+    """For each name that no type bears, drop the smallest type that bears no name."""
+    names, n_types = _bearers(factors.profiles, marked), factors.profiles.shape[1]
+    nameless = np.flatnonzero(names < 0)
+    spare = nameless[np.argsort(factors.activity.sum(axis=0)[nameless])][: marked.shape[1] - (names >= 0).sum()]
+    return factors.reordered(np.delete(np.arange(n_types), spare[: n_types - 2]))
+
+
+def _with_unlisted(reads: Reads, graph: Graph, factors: Factors, marked: np.ndarray, workers: Workers) -> Factors:
+    """Add the types that the tissue needs and the list lacks, or a listed type would take their cells.
+
+    A second type that bears the same markers is a subtype, and is not added.
+    """
+
+    def n_distinct(profiles: np.ndarray) -> int:
+        strangers = markers.likeness_to_markers(profiles, marked).max(axis=1) < markers.MIN_SCORE
+        return int((strangers | (_bearers(profiles, marked) >= 0)).sum())
+
+    improve(reads, factors, Guide(factors.profiles.shape[1]), 16, workers)
+    for _ in range(_MOST_UNLISTED):
+        wider = from_profiles(reads, np.column_stack([factors.profiles, _unexplained(reads, factors, graph)]))
+        improve(reads, wider, Guide(wider.profiles.shape[1]), 32, workers)
+        if n_distinct(wider.profiles) <= n_distinct(factors.profiles) or not _is_needed(reads, graph, factors, wider):
+            break
+        factors = wider
+    return factors
+
+
 def _named(reads: Reads, factors: Factors, guide: Guide, workers: Workers) -> tuple[Reads, Factors, Guide]:
-    """Put each fitted type under the name whose markers it bears.
+    """Put each fitted type under the name whose markers it bears. Those that bear none are free types.
 
     A name that no fitted type bears must not go to whatever is left over. It gets the tissue's mean profile with
-    its markers raised, and keeps it. The others are fitted without it, so that it takes only what they leave.
-    They may change in that, so they are named again. One that then bears no name is added as a free type.
+    its markers raised, and keeps it, so that it takes only what the others leave.
     """
     assert guide.markers is not None
-    n_names, names = guide.markers.shape[1], _bearers(factors.profiles, guide.markers)
-    nameless = np.flatnonzero(names < 0)
-    spare = nameless[np.argsort(factors.activity.sum(axis=0)[nameless])][: n_names - (names >= 0).sum()]
-    kept = np.delete(np.arange(guide.n_types), spare[: guide.n_types - 2])
-    factors = factors.reordered(kept)
-    reads = refine(reads, factors, Guide(len(kept)), workers)
+    n_names = guide.markers.shape[1]
     places = _bearers(factors.profiles, guide.markers)
     places[places < 0] = n_names + np.arange((places < 0).sum())
     n_types = max(guide.n_types, places.max() + 1)
