@@ -24,7 +24,7 @@ def joint():
 def spleen():
     cells = cases.load("cells_codex_spleen")
     et.tl.topics(cells, n_topics=4, library_key="image", rng=SEEDS[0])
-    side = 2 * cells.uns["topic"]["params"]["region_radius"] * np.sqrt(15 / 85)
+    side = 2 * cells.uns["topic"]["params"]["region_radius"] * np.sqrt(15 / 95)
     keys = np.column_stack([cells.obs["image"].cat.codes, cells.obsm["spatial"] // side])
     places, home = np.unique(keys, axis=0, return_inverse=True)
     spots = AnnData(obs=pd.DataFrame({"image": places[:, 0]}), obsm={"spatial": places[:, 1:] * side})

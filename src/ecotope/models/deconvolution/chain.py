@@ -68,13 +68,11 @@ def sweep(problem: Problem, factors: Factors, cells: Cells, rng: np.random.Gener
     """Update every variable once, and return the log-likelihood."""
     reads, guide = problem.reads, problem.guide
     shape, rate = cells.activity_prior()
-    log_terms = update(
-        reads.spot_rows, factors.profiles, factors.activity, shape, rate + factors.spot_exposure(reads), rng
-    )
-    if guide.learns_profiles:
-        log_terms = update(
-            reads.gene_rows, factors.activity, factors.profiles, *guide.profile_prior(reads, factors), rng
-        )
+    rate, learns = rate + factors.spot_exposure(reads), guide.learns_profiles
+    log_terms = update(reads.spot_rows, factors.profiles, factors.activity, shape, rate, rng, score=not learns)
+    if learns:
+        prior = guide.profile_prior(reads, factors)
+        log_terms = update(reads.gene_rows, factors.activity, factors.profiles, *prior, rng, score=True)
     factors.update_effects(reads, rng)
     cells.update(factors.activity, rng, problem.schedule.cell_rounds)
     return factors.log_likelihood(reads, log_terms)

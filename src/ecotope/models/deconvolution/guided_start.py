@@ -15,6 +15,7 @@ from ecotope.models.tasks import Workers
 # A free type must add this share to the spatial signal that is explained, or it would only split a known one.
 NEEDED_GAIN = 0.02
 _MOST_UNLISTED = 5  # Types that are added to a list of markers.
+_STRANGER = 0.1  # The likeness to every listed type below which a type is none of theirs.
 # How far off, in logs, a type's abundance is when only the differences between spots tell it.
 _COMPOSITION_ERROR = 0.15
 
@@ -141,11 +142,11 @@ def _without_spares(factors: Factors, marked: np.ndarray) -> Factors:
 def _with_unlisted(reads: Reads, graph: Graph, factors: Factors, marked: np.ndarray, workers: Workers) -> Factors:
     """Add the types that the tissue needs and the list lacks, or a listed type would take their cells.
 
-    A second type that bears the same markers is a subtype, and is not added.
+    A second type with some of the same markers is a subtype, and is not added.
     """
 
     def n_distinct(profiles: np.ndarray) -> int:
-        strangers = markers.likeness_to_markers(profiles, marked).max(axis=1) < markers.MIN_SCORE
+        strangers = markers.likeness_to_markers(profiles, marked).max(axis=1) < _STRANGER
         return int((strangers | (_bearers(profiles, marked) >= 0)).sum())
 
     improve(reads, factors, Guide(factors.profiles.shape[1]), 16, workers)

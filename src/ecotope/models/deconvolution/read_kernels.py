@@ -153,12 +153,13 @@ def update_rows(
     rates: np.ndarray,
     n_steps: int,
     sample: bool,
+    score: bool,
     rng: np.random.Generator,
 ) -> float:
     """Update `rows` in place, by Newton steps toward the mode or, with `sample`, by Metropolis-Hastings steps.
 
     The proposal goes part of the way along the Newton step and adds noise with the local curvature. It is
-    always accepted for a Gaussian. Returns Σ c log(x·b), before the last step if that was Newton's.
+    always accepted for a Gaussian. With `score`, returns Σ c log(x·b), before the last step if that was Newton's.
     """
     n, capacity = basis.shape[1], (len(basis) + _WIDTH - 1) // _WIDTH * _WIDTH + _WIDTH
     whole, gathered = simd.aligned(n * capacity).reshape(n, capacity), simd.aligned(n * capacity).reshape(n, capacity)
@@ -195,7 +196,7 @@ def update_rows(
                     x[k] = proposal[k]
                 fitted, new_fitted, system, new_system, log_det = new_fitted, fitted, new_system, system, new_log_det
         own = float32(0)
-        for j in range(width):
+        for j in range(width if score else 0):
             own += roots[j] * roots[j] * fastmath.log(fitted[j])
         log_likelihood += own
     return log_likelihood

@@ -97,6 +97,8 @@ def update(
     rng: np.random.Generator | None = None,
     n_steps: int = 1,
     workers: Workers | None = None,
+    *,
+    score: bool = False,
 ) -> float:
     """`update_rows`, which samples if it is given `rng`. Newton steps on large tables may use `workers`."""
     shapes, rates = (np.ascontiguousarray(np.broadcast_to(a, rows.shape), float) for a in (shape, rate))
@@ -105,7 +107,7 @@ def update(
     def run(span: tuple[int, int]) -> float:
         checkpoint()
         part, own = slice(*span), (starts[span[0] : span[1] + 1], columns, roots)
-        return update_rows(own, basis, rows[part], shapes[part], rates[part], n_steps, rng is not None, stream)
+        return update_rows(own, basis, rows[part], shapes[part], rates[part], n_steps, rng is not None, score, stream)
 
     # Each call lays out the basis anew, so a chunk must be much more work than that.
     marks = np.arange(0, starts[-1] + 1, max(_CHUNK_ENTRIES, 20 * len(basis)))

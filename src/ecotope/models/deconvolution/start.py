@@ -27,11 +27,11 @@ def from_profiles(reads: Reads, profiles: np.ndarray, shares: np.ndarray | None 
     return Factors.of(activity, profiles, np.ones(reads.slide_totals.shape))
 
 
-def fit_activity(reads: Reads, factors: Factors, n_steps: int, workers: Workers | None = None) -> float:
+def fit_activity(reads: Reads, factors: Factors, n_steps: int, workers: Workers | None = None) -> None:
     typical = (reads.spot_totals.mean() + 1) / factors.profiles.shape[1]
     barrier = min(_BARRIER, 0.01 * typical)
     rate = factors.spot_exposure(reads) + barrier / typical
-    return update(reads.spot_rows, factors.profiles, factors.activity, barrier, rate, None, n_steps, workers)
+    update(reads.spot_rows, factors.profiles, factors.activity, barrier, rate, None, n_steps, workers)
 
 
 def improve(reads: Reads, factors: Factors, guide: Guide, n_steps: int, workers: Workers | None = None) -> Factors:
