@@ -125,3 +125,14 @@ def test_a_type_that_the_markers_lack_is_added(spots, profiles, unlisted):
         n.replace(unlisted, "type_1") for n in NAMES
     ]
     assert rmse(spots) < 0.06
+
+
+def test_a_slides_own_composition_is_not_taken_for_its_gene_effects(profiles):
+    rng, slide = np.random.default_rng(0), np.repeat([0, 1], 100)
+    counts = rng.poisson(np.array([[12, 3, 8, 7], [3, 12, 8, 7]])[slide])
+    effects = np.exp(rng.normal(0, 0.3, (2, len(profiles))))[slide]
+    slides = anndata.AnnData(rng.poisson(counts @ profiles.to_numpy().T * effects), var=profiles[[]])
+    slides.obs["slide"], slides.obsm["spatial"] = slide, np.tile(np.indices((10, 10)).reshape(2, -1).T, (2, 1))
+    et.tl.deconvolve(slides, reference=profiles, library_key="slide", method="point")
+    found = et.get.sample_shares(slides, "deconv", sample_key="slide").diff().iloc[1]
+    np.testing.assert_allclose(found, [-0.3, 0.3, 0, 0], atol=0.05)

@@ -153,7 +153,25 @@ class Factors:
         if len(self.effects) > 1:
             shape = SLIDE_EFFECT_SHAPE + reads.weights * reads.slide_totals
             rate = SLIDE_EFFECT_SHAPE + reads.weights * self.expected_totals(reads)
-            self.effects = (shape if rng is None else rng.standard_gamma(shape)) / rate
+            self.effects = self._unlike_types(reads, shape, rate) if rng is None else rng.standard_gamma(shape) / rate
+
+    def _unlike_types(self, reads: Reads, shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
+        """The mean effects, less what all of a type's genes share on a slide.
+
+        That looks just like more of the type, which the prior prefers, but plain updates barely move toward it.
+        """
+        logs = np.log(shape / rate)
+        for own, weights, activity in zip(
+            logs, 1 - SLIDE_EFFECT_SHAPE / rate, reads.on_slide @ self.activity, strict=True
+        ):
+            shares = self.profiles * (activity + 1e-9)
+            shares /= shares.sum(axis=1, keepdims=True)
+            weighted = shares.T * weights
+            own -= weights * (
+                shares
+                @ np.linalg.solve(weighted @ (weights[:, None] * shares) + 0.1 * np.eye(len(activity)), weighted @ own)
+            )
+        return np.exp(logs)
 
     def log_likelihood(self, reads: Reads, log_terms: float) -> float:
         """The weighted Poisson log-likelihood up to a constant, given what `update` returned."""
