@@ -148,30 +148,31 @@ class Factors:
         """Slides × genes, before the slide effects."""
         return (reads.on_slide @ self.activity) @ self.profiles.T
 
+    def _effect_posterior(self, reads: Reads) -> tuple[np.ndarray, np.ndarray]:
+        """The Gamma shapes and rates."""
+        seen, expected = reads.slide_totals, self.expected_totals(reads)
+        return SLIDE_EFFECT_SHAPE + reads.weights * seen, SLIDE_EFFECT_SHAPE + reads.weights * expected
+
     def update_effects(self, reads: Reads, rng: np.random.Generator | None = None) -> None:
         """The conjugate update of the slide effects: their mean, or with `rng` a draw. One slide has none."""
         if len(self.effects) > 1:
-            shape = SLIDE_EFFECT_SHAPE + reads.weights * reads.slide_totals
-            rate = SLIDE_EFFECT_SHAPE + reads.weights * self.expected_totals(reads)
-            self.effects = self._unlike_types(reads, shape, rate) if rng is None else rng.standard_gamma(shape) / rate
+            shape, rate = self._effect_posterior(reads)
+            self.effects = (shape if rng is None else rng.standard_gamma(shape)) / rate
 
-    def _unlike_types(self, reads: Reads, shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    def update_effects_apart(self, reads: Reads) -> None:
         """The mean effects, less what all of a type's genes share on a slide.
 
         That looks just like more of the type, which the prior prefers, but plain updates barely move toward it.
         """
-        logs = np.log(shape / rate)
-        for own, weights, activity in zip(
-            logs, 1 - SLIDE_EFFECT_SHAPE / rate, reads.on_slide @ self.activity, strict=True
-        ):
-            shares = self.profiles * (activity + 1e-9)
-            shares /= shares.sum(axis=1, keepdims=True)
-            weighted = shares.T * weights
-            own -= weights * (
-                shares
-                @ np.linalg.solve(weighted @ (weights[:, None] * shares) + 0.1 * np.eye(len(activity)), weighted @ own)
-            )
-        return np.exp(logs)
+        if len(self.effects) == 1:
+            return
+        shape, rate = self._effect_posterior(reads)
+        logs, by_slide = np.log(shape / rate), reads.on_slide @ self.activity + 1e-9
+        for own, trust, activity in zip(logs, 1 - SLIDE_EFFECT_SHAPE / rate, by_slide, strict=True):
+            shares = self.profiles * activity
+            shares *= (trust / shares.sum(axis=1))[:, None]
+            own -= shares @ np.linalg.solve(shares.T @ shares + 0.1 * np.eye(len(activity)), own @ shares)
+        self.effects = np.exp(logs)
 
     def log_likelihood(self, reads: Reads, log_terms: float) -> float:
         """The weighted Poisson log-likelihood up to a constant, given what `update` returned."""

@@ -41,7 +41,7 @@ def improve(reads: Reads, factors: Factors, guide: Guide, n_steps: int, workers:
         if guide.learns_profiles:
             prior = guide.profile_prior(reads, factors, _BARRIER)
             update(reads.gene_rows, factors.activity, factors.profiles, *prior, workers=workers)
-        factors.update_effects(reads)
+        factors.update_effects_apart(reads)
         sums = factors.profiles.sum(axis=0)
         factors.profiles /= sums
         factors.activity *= sums
