@@ -12,8 +12,10 @@ def factor_and_solve(system: np.ndarray, n: int) -> float:
     determinant = 1.0
     for k in range(n):
         for row in range(k, n + 1):
+            explained = 0.0
             for j in range(k):
-                system[row, k] -= system[row, j] * system[k, j]
+                explained += system[row, j] * system[k, j]
+            system[row, k] -= explained
         pivot = np.sqrt(max(system[k, k], 1e-3))
         for row in range(k + 1, n + 1):
             system[row, k] /= pivot

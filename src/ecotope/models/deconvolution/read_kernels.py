@@ -17,7 +17,7 @@ from ecotope.models.jit import helper, kernel
 Counts = tuple[np.ndarray, np.ndarray, np.ndarray]
 _WIDTH = 32
 _LANES = (0,) * _WIDTH
-_CHUNK = 17 * _WIDTH  # Columns whose scaled basis stays in the first-level cache.
+_CHUNK = 11 * _WIDTH  # Columns whose scaled basis stays in the first-level cache.
 
 
 @helper
@@ -49,6 +49,26 @@ def _is_dense(counts: Counts, i: int, basis: np.ndarray) -> bool:
 
 
 @helper
+def _add_products(scaled: np.ndarray, block: int, size: int, n: int, out: np.ndarray) -> None:
+    """Add the products of all pairs of rows to the lower half of `out`, two by two so that each load is used twice."""
+    for k in range(0, n, 2):
+        below = min(k + 1, n - 1)
+        for other in range(0, k + 1, 2):
+            right = min(other + 1, n - 1)
+            aa, ab, ba, bb = simd.zeros(_LANES), simd.zeros(_LANES), simd.zeros(_LANES), simd.zeros(_LANES)
+            for j in range(size):
+                a, b = simd.load(scaled, k * block + j, _LANES), simd.load(scaled, below * block + j, _LANES)
+                c, d = simd.load(scaled, other * block + j, _LANES), simd.load(scaled, right * block + j, _LANES)
+                aa, ab, ba, bb = aa + a * c, ab + a * d, ba + b * c, bb + b * d
+            out[k, other] += simd.total(aa)
+            if other < k:
+                out[k, right] += simd.total(ab)
+            if below > k:
+                out[below, other] += simd.total(ba)
+                out[below, right] += simd.total(bb)
+
+
+@helper
 def _derivatives(
     table: np.ndarray,
     roots: np.ndarray,
@@ -71,18 +91,7 @@ def _derivatives(
             root = simd.load(roots, start + j, _LANES) / mean
             for k in range(n):
                 simd.store(scaled, k * block + j, simd.load(table, k * stride + start + j, _LANES) * root)
-        for k in range(n):
-            # Two products at a time, so that each load is used twice.
-            for other in range(0, k + 1, 2):
-                second = min(other + 1, k)
-                one, two = simd.zeros(_LANES), simd.zeros(_LANES)
-                for j in range(size):
-                    own = simd.load(scaled, k * block + j, _LANES)
-                    one += own * simd.load(scaled, other * block + j, _LANES)
-                    two += own * simd.load(scaled, second * block + j, _LANES)
-                out[k, other] += simd.total(one)
-                if second > other:
-                    out[k, second] += simd.total(two)
+        _add_products(scaled, block, size, n, out)
     for k in range(n):
         for other in range(k + 1):
             out[k, other] *= np.float64(x[k]) * x[other]

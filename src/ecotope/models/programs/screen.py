@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.linalg import orth
 
 from ecotope.models.deconvolution.reads import Factors, Reads
@@ -77,6 +77,8 @@ def spatial_evidence(null: Null) -> np.ndarray:
     The statistic sums products of scores over pairs of nearby nodes, and is scaled by those same products, so it
     holds whatever the true variances are. If a type's median gene looks spatial, that sets the bar.
     """
+    from scipy import stats
+
     evidence, nodes = np.zeros(null.profiles.shape), null.nodes
     reach = float(nodes.blur(np.ones((1, len(nodes.slides))), 2).mean())
     for k in np.flatnonzero(null.testable.any(axis=0)).tolist():
