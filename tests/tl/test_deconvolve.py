@@ -45,7 +45,15 @@ def test_markers_are_true_and_the_strict_rule_keeps_fewer(fitted_spots):
     assert strict["probability"].min() >= 0.95
 
 
+def test_the_number_of_communities_is_found():
+    spots = et.datasets.simulate_spots()
+    et.tl.deconvolve(spots, n_types=4)
+    et.tl.communities(spots)
+    assert adjusted_rand_score(spots.obs["true_community"], spots.obs["community"]) > 0.9
+
+
 def test_communities_are_the_planted_patches(fitted_spots):
+    et.tl.communities(fitted_spots, n_communities=5)  # Left free, the programs' gradients may earn some too.
     obs = fitted_spots.obs.dropna(subset="community")
     assert adjusted_rand_score(obs["true_community"], obs["community"]) > 0.85
     np.testing.assert_allclose(et.get.community_composition(fitted_spots).sum(), 1)

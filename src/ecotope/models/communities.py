@@ -1,5 +1,7 @@
 """Communities: Ward clustering along the spot graph, then merging with a Potts pass on the borders."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ecotope.models import community_kernels
@@ -13,6 +15,8 @@ _BORDER_COST = 1.5
 _EVIDENCE_SPOTS = 2000
 # Real spots have outliers, which the criterion would give communities of their own. Half must be at least this large.
 _TYPICAL_SPOTS = 12
+# A community's borders fit noise too, so with few types it is charged for more than its mean.
+_FEWEST_PARAMETERS = 5
 
 
 class Clusters:
@@ -69,18 +73,40 @@ def find_communities(
     most = min(max(MAX_COMMUNITIES, 2 * (n_communities or 0)), len(points))
     labels = ward_patches(guide, ones, graph | bridges, max(most, min(len(points) // 15, 400)))
     partition = _Partition(points, graph, _merge_alike(Clusters(guide, ones, labels), most))
-    best, lowest, scores = labels, np.inf, {}
-    while True:
+    stages: list[_Stage] = []
+    while not stages or stages[-1].n > (n_communities or 1):
         checkpoint()
+        if stages:
+            partition.merge()
         partition.refine(n_communities or 0)
-        n = len(partition.clusters)
-        scores[n] = partition.criterion()
-        sizeable = n == 1 or np.median(partition.clusters.sizes) >= _TYPICAL_SPOTS
-        if n == n_communities or (n_communities is None and sizeable and scores[n] <= lowest):
-            best, lowest = partition.clusters.labels, scores[n]
-        if n <= (n_communities or 1):
-            return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best], scores
-        partition.merge()
+        stages.append(partition.stage())
+    best, scores = _choose(stages)
+    labels = (best if n_communities is None else stages[-1]).labels
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels], scores
+
+
+@dataclass(frozen=True)
+class _Stage:
+    n: int
+    labels: np.ndarray
+    misfit: float
+    penalty: float
+    independence: float  #: What a spot is worth, as a share of one whose residual is unlike its neighbours'.
+
+
+def _choose(stages: list[_Stage]) -> tuple[_Stage, dict[int, float]]:
+    """The lowest criterion, with the evidence discounted by what that same partition leaves alike in neighbours.
+
+    Otherwise every gradient within a community would be cut into steps.
+    """
+    sizeable = [s for s in stages if np.median(np.bincount(s.labels)) >= _TYPICAL_SPOTS] or stages[-1:]
+    worth = 1.0
+    while True:
+        scores = {stage.n: worth * stage.misfit + stage.penalty for stage in stages}
+        best = min(sizeable, key=lambda stage: scores[stage.n])
+        if best.independence >= worth:
+            return best, scores
+        worth = best.independence
 
 
 def _whitening(residuals: np.ndarray) -> np.ndarray:
@@ -115,10 +141,17 @@ class _Partition:
         shared = np.bincount(pairs[:, 0] * n + pairs[:, 1], minlength=n * n).reshape(n, n)
         return shared + shared.T
 
-    def criterion(self) -> float:
-        n_cut = len(self.graph.edges) - self.shared_edges().trace() / 2
+    def stage(self) -> _Stage:
+        clusters, edges = self.clusters, self.graph.edges
+        n_cut = len(edges) - self.shared_edges().trace() / 2
         deviance = self.points.size * np.log(self.variance()) + self.border * n_cut
-        return float(2 * self.evidence * deviance + len(self.clusters) * self.penalty)
+        ends = edges[:: len(edges) // 50_000 + 1]
+        left = self.points[ends] - clusters.means[clusters.labels[ends]]
+        rho = np.clip(2 * np.vdot(left[:, 0], left[:, 1]) / (np.vdot(left, left) + 1e-12), 0, 0.9)
+        independence = ((1 - rho) / (1 + rho)) ** 2  # As for an autoregression along two axes.
+        labels = clusters.labels.astype(np.int16)
+        penalty = len(clusters) * self.penalty * max(1, _FEWEST_PARAMETERS / self.points.shape[1])
+        return _Stage(len(clusters), labels, 2 * self.evidence * deviance, penalty, independence)
 
     def merge(self) -> None:
         """Join the two that differ least. If noise cannot explain any difference, judge as one would layers.
