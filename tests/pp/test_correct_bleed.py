@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -182,3 +184,9 @@ def test_a_slide_cropped_to_a_thin_margin_is_refused():
     distance = KDTree(spots.obsm["spatial"][spots.obs["in_tissue"] == 1]).query(spots.obsm["spatial"])[0]
     with pytest.raises(ValueError, match="cropped away"):
         et.pp.correct_bleed(spots[distance < 2.1 * distance[distance > 0].min()].copy())
+
+
+def test_a_random_sample_of_the_array_is_not_taken_for_a_filter(cases):
+    spots = et.io.read_visium(Path(cases.__file__).parent / "data/formats/visium_v1_raw_mtx_tiny")
+    et.pp.correct_bleed(spots)
+    assert spots[spots.obs["in_tissue"] == 1].X.sum() == spots.layers["uncorrected"].sum()

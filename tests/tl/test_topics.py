@@ -226,3 +226,10 @@ def test_real_cells_show_whether_they_are_one_image(cases):
     pair.obs = pair.obs[["cell_type", "image"]].rename(columns={"image": "tissue"})
     with pytest.raises(ValueError, match="library_key='tissue'"):
         et.tl.topics(pair, n_topics=4)
+
+
+def test_other_columns_may_hold_anything(cells):
+    expected = posterior(cells, n_chains=1)
+    cells.obs["outline"], cells.obs["images"] = [[1, 2]] * cells.n_obs, [{}] * cells.n_obs
+    cells.obs["day"], cells.obs["area"] = pd.Timestamp("2020-01-01"), pd.array([None, 1.5] * 3000)
+    np.testing.assert_array_equal(posterior(cells, n_chains=1), expected)

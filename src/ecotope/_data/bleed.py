@@ -74,8 +74,9 @@ def refuse_filtered(lattice: Lattice, counts: sparse.csr_array, rows: np.ndarray
     if n_missing <= 0.05 * off.shape[0]:
         return
     tails = [np.log1p(np.quantile(amounts, [0, 0.1, 0.2])) for amounts in (off.sum(axis=1), np.diff(off.indptr))]
-    is_cut = any(lowest > 0 and tenth - lowest <= 1.5 * (fifth - tenth) for lowest, tenth, fifth in tails)
-    if is_cut or lattice.apart_from(lattice.tissue, 3.2).sum() < 0.2 * n_missing:
+    few = off.shape[0] < 0.2 * n_missing  # Too few to show a tail. A spot with no reads still rules out a filter.
+    is_cut = any(lowest > 0 and (few or tenth - lowest <= 1.5 * (fifth - tenth)) for lowest, tenth, fifth in tails)
+    if is_cut or lattice.apart_from(lattice.tissue, 3.2).sum() < 0.2 * min(n_missing, off.shape[0]):
         raise Unlearnable(
             "Spots off the tissue seem to have been filtered out or cropped away, and bleed is learnt from those. "
             "Correct it before filtering spots, on a slide read by `ecotope.io.read_visium`."

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from pandas.api.types import is_hashable
 
 from ecotope._data import elements
 from ecotope._data.names import mentions_an_image
@@ -53,12 +54,14 @@ def _suspects(adata: AnnData, rows: np.ndarray, positions: np.ndarray, types_key
     named, unnamed, sample = {}, {}, rows[:: len(rows) // 20_000 + 1]
     types = pd.factorize(adata.obs[types_key].iloc[sample])[0] if types_key in adata.obs else None
     for key, column in adata.obs.items():
-        if key == types_key or (column.dtype.kind == "f" and (column.iloc[sample].dropna() % 1).any()):
+        some = column.iloc[sample]
+        is_measured = column.dtype.kind == "f" and (some.dropna() % 1).any()
+        if key == types_key or is_measured or (column.dtype == object and not some.map(is_hashable).all()):
             continue
         if mentions_an_image(str(key)) or key == elements.region_key(adata):
             if 1 < column.nunique() <= adata.n_obs / 10:
                 named[key] = True
-        elif _are_stacked_tables(pd.factorize(column.iloc[sample])[0], positions[sample], types):
+        elif _are_stacked_tables(pd.factorize(some)[0], positions[sample], types):
             unnamed[key] = False
     return named | unnamed
 

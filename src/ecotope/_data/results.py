@@ -66,10 +66,10 @@ def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
         adata.obs = adata.obs.copy()  # anndata's way of turning a view into an object of its own.
     if stale := [name for name in derived(adata, key) if name != result.source]:
         logger.warning("Removed %s, derived from the previous %r.", listing(stale, 50), key)
-    if key in adata.uns and (was := _subject(adata.uns[key].get("source"), adata.uns[key]["params"])) != _subject(
-        result.source, result.params
-    ):
-        logger.warning("Replaced %r, which was the result for %s.", key, listing(was))
+    if key in adata.uns:
+        was = _subject(adata.uns[key].get("source"), adata.uns[key]["params"])
+        if was != _subject(result.source, result.params):
+            logger.warning("Replaced %r, which was the result for %s.", key, listing(was))
     for name in (*stale, key):
         for element in shape_names(data, adata, name)[0]:
             del data.shapes[element]

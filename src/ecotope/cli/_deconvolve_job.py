@@ -108,5 +108,6 @@ def run(
             )
         )
     n_communities = adata.obs["community"].nunique()
-    summary = f"{len(fitted.types)} cell types and {n_communities} communities in {fitted.rows.sum():,} spots."
+    areas = "one community" if n_communities == 1 else f"{n_communities} communities"
+    summary = f"{len(fitted.types)} cell types and {areas} in {fitted.rows.sum():,} spots."
     return Report("Deconvolution", summary, adata, sections, tables, entry["params"])
