@@ -57,3 +57,12 @@ def test_one_marker_of_three_types_is_not_read_as_a_colour(fitted_spots):
     scores = fitted_spots.varm["markers_score"]
     scores.loc[scores.index != scores["type_1"].idxmax()] = float("nan")
     assert len(et.pl.marker_genes(fitted_spots).collections[0].get_array()) == 3
+
+
+def test_a_long_legend_does_not_squeeze_the_map(fitted_spots):
+    widths = []
+    for n in (3, 45):
+        et.tl.communities(fitted_spots, n_communities=n)
+        (ax := et.pl.communities(fitted_spots)).figure.canvas.draw()
+        widths.append(ax.bbox.width)
+    assert widths[1] > 0.9 * widths[0]

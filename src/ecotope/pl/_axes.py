@@ -11,6 +11,7 @@ else:
     Ax = type("Axes", (), {"__module__": "matplotlib.axes"})  # Lets signatures be evaluated without the import.
 
 Panels: TypeAlias = Ax | Sequence[Ax] | np.ndarray
+_MARGIN = 1.2  # Inches beside the panels, for a key. A wider legend widens the figure.
 
 
 def panels(n: int, ax: Panels | None, size: tuple[float, float], n_columns: int | None = None) -> np.ndarray:
@@ -24,7 +25,7 @@ def panels(n: int, ax: Panels | None, size: tuple[float, float], n_columns: int 
 
     n_columns = n_columns or (n if n <= 4 else int(np.ceil(np.sqrt(1.3 * n))))
     n_rows = -(-n // n_columns)
-    figure = plt.figure(figsize=(size[0] * n_columns + 1.2, size[1] * n_rows), layout="constrained")
+    figure = plt.figure(figsize=(size[0] * n_columns + _MARGIN, size[1] * n_rows), layout="constrained")
     return np.array([figure.add_subplot(n_rows, n_columns, i + 1) for i in range(n)], dtype=object)
 
 
@@ -52,7 +53,9 @@ def legend(axes: Sequence[Ax] | np.ndarray, colors: Mapping[str, str], *, own_fi
     handles = [Patch(color=color) for color in colors.values()]
     style = {"frameon": False, "ncols": -(-len(colors) // 18) or 1, "handlelength": 1, "fontsize": 9}
     if own_figure:
-        axes[0].figure.legend(handles, texts(colors), loc="outside right center", **style)
+        figure: Any = axes[0].figure
+        pixels = figure.legend(handles, texts(colors), loc="outside right center", **style).get_window_extent().width
+        figure.set_figwidth(figure.get_figwidth() + max(pixels / figure.dpi - _MARGIN, 0))
     else:
         axes[-1].legend(handles, texts(colors), loc="center left", bbox_to_anchor=(1, 0.5), **style)
 
