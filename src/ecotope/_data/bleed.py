@@ -70,13 +70,14 @@ def refuse_filtered(lattice: Lattice, counts: sparse.csr_array, rows: np.ndarray
 
     Both leave places of the array empty. A filter also cuts off the lower tail of the spots that are left.
     """
-    off, n_missing = counts[rows[~lattice.tissue]], lattice.n_places - len(rows)
-    if n_missing <= 0.05 * off.shape[0]:
+    n_off, n_missing = int((~lattice.tissue).sum()), lattice.n_places - len(rows)
+    if n_missing <= 0.05 * n_off:
         return
+    off = counts[rows[~lattice.tissue]]
     tails = [np.log1p(np.quantile(amounts, [0, 0.1, 0.2])) for amounts in (off.sum(axis=1), np.diff(off.indptr))]
-    few = off.shape[0] < 0.2 * n_missing  # Too few to show a tail. A spot with no reads still rules out a filter.
+    few = n_off < 0.2 * n_missing  # Too few to show a tail. A spot with no reads still rules out a filter.
     is_cut = any(lowest > 0 and (few or tenth - lowest <= 1.5 * (fifth - tenth)) for lowest, tenth, fifth in tails)
-    if is_cut or lattice.apart_from(lattice.tissue, 3.2).sum() < 0.2 * min(n_missing, off.shape[0]):
+    if is_cut or lattice.apart_from(lattice.tissue, 3.2).sum() < 0.2 * min(n_missing, n_off):
         raise Unlearnable(
             "Spots off the tissue seem to have been filtered out or cropped away, and bleed is learnt from those. "
             "Correct it before filtering spots, on a slide read by `ecotope.io.read_visium`."

@@ -89,11 +89,9 @@ def recorded_layout(
     return Layout(_positions(adata, own), recorded_images(adata, kept), kept)
 
 
-def keep_positions(data: Data, table_key: str | None, params: Mapping[str, Any]) -> None:
+def keep_positions(adata: AnnData, layout: Layout) -> None:
     """Copy positions that came from elements into the table, so that it can stand alone."""
-    obsm = container.table(data, table_key).obsm
-    if _positions_key(params) not in obsm:
-        obsm[_positions_key(params)] = recorded_layout(data, table_key, params).positions
+    adata.obsm.setdefault(_positions_key(layout.params), layout.positions)
 
 
 def _positions_key(params: Mapping[str, Any]) -> str:

@@ -48,8 +48,8 @@ class Report:
 
 def row_table(data: Data, table_key: str | None, params: Mapping[str, Any], columns: list[str]) -> pd.DataFrame:
     """Each row's position and image, and those of the obs `columns` that exist."""
-    keep_positions(data, table_key, params)  # The table is saved without its elements.
     adata, layout = container.table(data, table_key), recorded_layout(data, table_key, params)
+    keep_positions(adata, layout)  # The table is saved without its elements.
     where = dict(zip("xyz", layout.positions.T, strict=False)) | {"image": layout.images}
     return pd.DataFrame(where | {name: adata.obs[name].array for name in columns if name in adata.obs}, adata.obs_names)
 

@@ -67,7 +67,7 @@ def find_communities(
     `bridges` joins spots across tears, for the first stage only.
     """
     points, ones = np.sqrt(own), np.ones(len(own))
-    axes = _whitening(np.diff(points[graph.edges[:: len(graph.edges) // 50_000 + 1]], axis=1)[:, 0])
+    axes = _whitening(np.diff(points[_some_edges(graph)], axis=1)[:, 0])
     guide = (np.sqrt(smooth * graph.smooth(own.sum(axis=1), 2)[:, None]) + graph.smooth(points)) @ axes
     points = points @ axes
     most = min(max(MAX_COMMUNITIES, 2 * (n_communities or 0)), len(points))
@@ -109,6 +109,11 @@ def _choose(stages: list[_Stage]) -> tuple[_Stage, dict[int, float]]:
         worth = best.independence
 
 
+def _some_edges(graph: Graph) -> np.ndarray:
+    """Enough to tell how neighbours differ."""
+    return graph.edges[:: len(graph.edges) // 50_000 + 1]
+
+
 def _whitening(residuals: np.ndarray) -> np.ndarray:
     """Axes along which these residuals vary alike."""
     variances, axes = np.linalg.eigh(residuals.T @ residuals)
@@ -145,7 +150,7 @@ class _Partition:
         clusters, edges = self.clusters, self.graph.edges
         n_cut = len(edges) - self.shared_edges().trace() / 2
         deviance = self.points.size * np.log(self.variance()) + self.border * n_cut
-        ends = edges[:: len(edges) // 50_000 + 1]
+        ends = _some_edges(self.graph)
         left = self.points[ends] - clusters.means[clusters.labels[ends]]
         rho = np.clip(2 * np.vdot(left[:, 0], left[:, 1]) / (np.vdot(left, left) + 1e-12), 0, 0.9)
         independence = ((1 - rho) / (1 + rho)) ** 2  # As for an autoregression along two axes.
