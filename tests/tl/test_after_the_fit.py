@@ -80,3 +80,12 @@ def test_replacing_the_result_for_another_fit_is_told(fitted_spots, caplog):
     assert "Replaced" not in caplog.text
     et.tl.communities(fitted_spots, deconv_key="other")
     assert "Replaced 'community', which was the result for 'deconv'" in caplog.text
+
+
+def test_renaming_a_type_leaves_a_slide_of_the_same_name_alone(spots):
+    both = anndata.concat({"tumour": spots, "normal": spots}, label="slide", index_unique="-")
+    et.tl.deconvolve(both, n_types=3, library_key="slide", method="point")
+    before = et.get.goodness_of_fit(both)
+    et.get.rename_types(both, {"type_1": "tumour"})
+    et.get.rename_types(both, {"tumour": "carcinoma"})
+    pd.testing.assert_frame_equal(et.get.goodness_of_fit(both), before)

@@ -32,7 +32,7 @@ def rename(data: Data, table_key: str | None, key: str, new: Mapping[str, str] |
         for where, slot in list(results.slots(adata, name)):
             if isinstance(value := where[slot], pd.DataFrame):
                 where[slot] = _renamed(value, mapping, set())
-            elif name == key and results.is_labelled(value, mapping):
+            elif name == key and slot in results.label_columns(key) and isinstance(value.dtype, pd.CategoricalDtype):
                 where[slot] = value.array.rename_categories(mapping)
     adata.uns[key]["names"] = np.array(list(mapping.values()), dtype=object)
 

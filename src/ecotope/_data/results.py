@@ -4,7 +4,7 @@ Every result has one `uns` entry, which lists its other slots and names the slot
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,7 +27,7 @@ class Result:
     uns: dict[str, Any] = field(default_factory=dict)
     slots: dict[str, Any] = field(default_factory=dict)  #: By path, such as "obs/topic".
     source: str | None = None  #: The key of the result or obs column that it is derived from.
-    colors: list[str] | None = None  #: For its categorical obs columns.
+    colors: list[str] | None = None  #: For its `label_columns`.
 
 
 def is_ours(entry: Any) -> bool:
@@ -77,7 +77,7 @@ def store(adata: AnnData, key: str, result: Result, data: Any = None) -> None:
     for path, value in result.slots.items():
         where, name = path.split("/")
         getattr(adata, where)[name] = value
-        if where == "obs" and result.colors is not None and is_labelled(value, result.uns["names"]):
+        if where == "obs" and result.colors is not None and name in label_columns(key):
             adata.uns[f"{name}_colors"] = np.array(result.colors, dtype=object)
     entry = {
         "format_version": FORMAT_VERSION,
@@ -97,9 +97,9 @@ def shape_names(data: Any, adata: AnnData, key: str) -> tuple[set[str], set[str]
     return set(adata.uns.get(key, {}).get("shapes", ())) & set(getattr(data, "shapes", ())) - theirs, theirs
 
 
-def is_labelled(column: Any, labels: Iterable[str]) -> bool:
-    """Whether an obs column holds any of these labels."""
-    return isinstance(column.dtype, pd.CategoricalDtype) and not set(labels).isdisjoint(column.dtype.categories)
+def label_columns(key: str) -> tuple[str, str]:
+    """The obs columns that can hold a result's own topics, types or communities."""
+    return key, f"{key}_domain"
 
 
 def _subject(source: str | None, params: Mapping[str, Any]) -> list[str]:
